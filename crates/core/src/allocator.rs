@@ -1,0 +1,129 @@
+use std::sync::Arc;
+
+use crate::{Alignment, Device, DevicePtr, RawStream, Result};
+
+/// What to allocate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Request {
+    /// The least size.
+    pub bytes: u64,
+    /// The least alignment. The allocator's own applies where it is larger.
+    pub alignment: Alignment,
+}
+
+impl Request {
+    /// A request for `bytes` at the allocator's own alignment.
+    #[inline]
+    pub const fn new(bytes: u64) -> Self {
+        Self { bytes, alignment: Alignment::ANY }
+    }
+
+    /// The same request, aligned to at least `alignment`.
+    #[inline]
+    pub const fn aligned(self, alignment: Alignment) -> Self {
+        Self { alignment, ..self }
+    }
+}
+
+/// Device memory that an [`Allocator`] granted. It does not free itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// Its first byte.
+    pub ptr: DevicePtr,
+    /// Its granted size, which is at least what was asked for.
+    pub bytes: u64,
+    /// The allocator's own note, which saves it a search when the block comes back.
+    pub token: u64,
+}
+
+impl Block {
+    /// The answer to a request for zero bytes. Freeing it, or declaring a use of it, does nothing.
+    pub const EMPTY: Self = Self { ptr: DevicePtr::NULL, bytes: 0, token: 0 };
+}
+
+/// Hands out device memory in stream order. This is the trait that wrappers stack on.
+///
+/// Most programs use it through [`Stream`](crate::Stream) and [`Buffer`](crate::Buffer).
+///
+/// # Safety
+///
+/// A block is mapped, aligned as asked and shares no byte with another live block. Work queued on
+/// its stream after `allocate` follows all work of the bytes' earlier tenants. The block stays
+/// valid for the work that `free` describes.
+pub unsafe trait Allocator: Send + Sync + 'static {
+    /// The device that the memory is on.
+    type Device: Device;
+
+    /// What the allocator keeps for one open stream. Dropping it closes the stream, even with
+    /// work queued and blocks live: any other stream of the allocator can free those.
+    type Lane: Send + Sync + 'static;
+
+    /// The device that the memory is on.
+    fn device(&self) -> &Self::Device;
+
+    /// The alignment that every block has.
+    fn alignment(&self) -> Alignment;
+
+    /// Starts to serve a stream.
+    ///
+    /// # Safety
+    ///
+    /// `stream` belongs to this device and is not destroyed before the lane is dropped.
+    unsafe fn open(&self, stream: RawStream) -> Result<Self::Lane>;
+
+    /// A block for work queued on the lane's stream from now on. Its contents are unspecified.
+    fn allocate(&self, lane: &Self::Lane, request: Request) -> Result<Block>;
+
+    /// Declares that the lane's stream uses `block` too, up to the moment of its free.
+    ///
+    /// This only delays reuse. Ordering that stream after the allocation is the caller's job.
+    ///
+    /// # Safety
+    ///
+    /// `block` is live and exactly as this allocator returned it.
+    unsafe fn record_use(&self, lane: &Self::Lane, block: Block) -> Result<()>;
+
+    /// Frees `block` after the work queued so far on the lane's stream, on the block's own stream
+    /// and on its declared users.
+    ///
+    /// # Safety
+    ///
+    /// `block` is live and exactly as this allocator returned it, and no other work uses it.
+    unsafe fn free(&self, lane: &Self::Lane, block: Block) -> Result<()>;
+}
+
+// SAFETY: every call goes unchanged to the one shared allocator.
+unsafe impl<A: Allocator + ?Sized> Allocator for Arc<A> {
+    type Device = A::Device;
+    type Lane = A::Lane;
+
+    fn device(&self) -> &A::Device {
+        A::device(self)
+    }
+
+    fn alignment(&self) -> Alignment {
+        A::alignment(self)
+    }
+
+    unsafe fn open(&self, stream: RawStream) -> Result<A::Lane> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { A::open(self, stream) }
+    }
+
+    #[inline]
+    fn allocate(&self, lane: &A::Lane, request: Request) -> Result<Block> {
+        A::allocate(self, lane, request)
+    }
+
+    unsafe fn record_use(&self, lane: &A::Lane, block: Block) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { A::record_use(self, lane, block) }
+    }
+
+    #[inline]
+    unsafe fn free(&self, lane: &A::Lane, block: Block) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { A::free(self, lane, block) }
+    }
+}

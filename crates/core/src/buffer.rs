@@ -1,0 +1,146 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::{Alignment, Allocator, Block, Device, DevicePtr, Error, Pod, Request, Result, Stream};
+
+/// Elements in device memory, freed in stream order when this is dropped.
+///
+/// A buffer may move between threads, and may outlive every other handle of its stream and its
+/// allocator. It cannot be cloned, and the host sees its contents only through a copy.
+///
+/// ```compile_fail
+/// # use vramkit_core::{Allocator, Buffer};
+/// fn peek<A: Allocator>(buffer: &Buffer<u8, A>) -> u8 {
+///     buffer[0]
+/// }
+/// ```
+pub struct Buffer<T: Pod, A: Allocator> {
+    block: Block,
+    len: usize,
+    stream: Stream<A>,
+    elements: PhantomData<fn() -> T>,
+}
+
+impl<T: Pod, A: Allocator> Buffer<T, A> {
+    #[inline]
+    pub(crate) fn new(stream: &Stream<A>, len: usize) -> Result<Self> {
+        let Some(bytes) = (len as u64).checked_mul(size_of::<T>() as u64) else {
+            return Err(too_long(len, size_of::<T>()));
+        };
+        let request = Request::new(bytes).aligned(Alignment::of::<T>());
+        let block = stream.allocator().allocate(stream.lane(), request)?;
+        Ok(Self { block, len, stream: stream.clone(), elements: PhantomData })
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The size of the elements.
+    pub fn bytes(&self) -> u64 {
+        self.len as u64 * size_of::<T>() as u64
+    }
+
+    /// The address to give to work on this buffer's own stream. It is null for zero bytes.
+    #[inline]
+    pub fn ptr(&self) -> DevicePtr {
+        self.block.ptr
+    }
+
+    /// The stream that this buffer was allocated on and is freed on.
+    pub fn stream(&self) -> &Stream<A> {
+        &self.stream
+    }
+
+    /// The address to give to work on another stream of the same allocator.
+    ///
+    /// That stream is made to follow the work queued so far on the buffer's own, and the memory is
+    /// not reused before the work that it has queued by the time of the drop.
+    pub fn use_on(&self, stream: &Stream<A>) -> Result<DevicePtr> {
+        // SAFETY: the block is live until the drop, and came from this allocator.
+        unsafe { self.stream.allocator().record_use(stream.lane(), self.block) }?;
+        stream.wait_for(&self.stream)?;
+        Ok(self.ptr())
+    }
+
+    /// Sets every byte to `value`. The host does not wait.
+    pub fn fill_bytes(&mut self, value: u8) -> Result<()> {
+        if self.bytes() > 0 {
+            // SAFETY: the range lies in the block, whose free follows this on the same stream.
+            unsafe {
+                self.stream.device()?.fill(self.stream.raw(), self.ptr(), self.bytes(), value)
+            }?;
+        }
+        Ok(())
+    }
+
+    /// Overwrites the elements with as many `values`, and waits for the copy.
+    pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
+        let (stream, bytes) = (self.stream.raw(), self.bytes_of(values)?);
+        self.stream.run_and_wait(|device| match bytes {
+            0 => Ok(()),
+            // SAFETY: both ranges are `bytes` long, and stay borrowed until the copy has ended.
+            _ => unsafe { device.upload(stream, values.as_ptr().cast(), self.ptr(), bytes) },
+        })
+    }
+
+    /// Copies the elements into as many `values`, after the work queued on the buffer's stream.
+    pub fn copy_to_slice(&self, values: &mut [T]) -> Result<()> {
+        let (stream, bytes) = (self.stream.raw(), self.bytes_of(values)?);
+        self.stream.run_and_wait(|device| match bytes {
+            0 => Ok(()),
+            // SAFETY: both ranges are `bytes` long, and stay borrowed until the copy has ended.
+            // Any bytes are a valid `Pod`.
+            _ => unsafe { device.download(stream, self.ptr(), values.as_mut_ptr().cast(), bytes) },
+        })
+    }
+
+    /// A copy of the elements, after the work queued on the buffer's stream.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut values = bytemuck::allocation::try_zeroed_vec(self.len).map_err(|()| {
+            Error::invalid(format!("the host has no room for {} bytes", self.bytes()))
+        })?;
+        self.copy_to_slice(&mut values)?;
+        Ok(values)
+    }
+
+    fn bytes_of(&self, values: &[T]) -> Result<u64> {
+        if values.len() != self.len {
+            return Err(Error::invalid(format!(
+                "the slice has {} elements, the buffer {}",
+                values.len(),
+                self.len
+            )));
+        }
+        Ok(self.bytes())
+    }
+}
+
+#[cold]
+fn too_long(len: usize, element_bytes: usize) -> Error {
+    Error::invalid(format!(
+        "{len} elements of {element_bytes} bytes are more than any address space holds"
+    ))
+}
+
+impl<T: Pod, A: Allocator> Drop for Buffer<T, A> {
+    #[inline]
+    fn drop(&mut self) {
+        // A free fails only where the device can no longer be used, and a drop has nobody to tell.
+        // SAFETY: the block came from this allocator and is freed only here. Safe methods queue
+        // work on its own stream alone, and `use_on` declared the others.
+        let _ = unsafe { self.stream.allocator().free(self.stream.lane(), self.block) };
+    }
+}
+
+impl<T: Pod, A: Allocator> fmt::Debug for Buffer<T, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer").field("ptr", &self.ptr()).field("len", &self.len).finish()
+    }
+}

@@ -1,0 +1,84 @@
+use crate::{DevicePtr, OutOfMemory};
+
+/// The result of an allocator's call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The result of a device's call.
+pub type DeviceResult<T> = Result<T, DeviceError>;
+
+/// Why an allocator's call failed. A failed call leaves every live block as it was.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request does not fit.
+    #[error(transparent)]
+    OutOfMemory(#[from] Box<OutOfMemory>),
+    /// The driver failed, or there is none.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    /// The address is not the start of a live block of this allocator.
+    #[error(
+        "{0:?} is not a live block of this allocator: it was freed already, or never came from it"
+    )]
+    UnknownBlock(DevicePtr),
+    /// An argument makes no sense; the text says which and why.
+    #[error("{0}")]
+    Invalid(Box<str>),
+}
+
+impl Error {
+    /// An [`Error::Invalid`] with this text.
+    #[cold]
+    pub fn invalid(why: impl Into<Box<str>>) -> Self {
+        Self::Invalid(why.into())
+    }
+}
+
+/// The kinds of [`DeviceError`] that callers act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceErrorKind {
+    /// No usable driver is installed.
+    NoDriver,
+    /// There is no device with that ordinal.
+    NoDevice,
+    /// The device has too little memory left.
+    OutOfMemory,
+    /// The process has too little address space left.
+    OutOfAddresses,
+    /// The device cannot do this.
+    Unsupported,
+    /// The driver has shut down, as it does when the process exits.
+    ShutDown,
+    /// This process is the child of a `fork`.
+    Forked,
+    /// Any other failure.
+    Other,
+}
+
+/// A failure of the driver. It is one pointer wide, so that success stays cheap to return.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.1)]
+pub struct DeviceError(Box<(DeviceErrorKind, String)>);
+
+impl DeviceError {
+    /// An error whose `message` names the call and the cause.
+    #[cold]
+    pub fn new(kind: DeviceErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new((kind, message.into())))
+    }
+
+    /// The error of [`Device::check_process`](crate::Device::check_process).
+    #[cold]
+    pub fn forked() -> Self {
+        Self::new(
+            DeviceErrorKind::Forked,
+            "the GPU cannot be used in the child of a fork; spawn the process, or fork before the GPU is first used",
+        )
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> DeviceErrorKind {
+        self.0.0
+    }
+}

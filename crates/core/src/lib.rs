@@ -1,0 +1,35 @@
+//! The contracts that the parts of vramkit meet at.
+//!
+//! - [`Device`] is what a driver offers: pages, mappings, streams and events.
+//! - [`Allocator`] hands out [`Block`]s in stream order. Allocators stack.
+//! - [`Stream`] and [`Buffer`] are the safe interface over any allocator.
+//!
+//! ```
+//! use vramkit_core::{Direct, Stream};
+//! use vramkit_sim::SimDevice;
+//!
+//! let stream = Stream::new(Direct::new(SimDevice::default()))?;
+//! let buffer = stream.upload(&[1.0f32, 2.0, 3.0])?;
+//! assert_eq!(buffer.to_vec()?, [1.0, 2.0, 3.0]);
+//! # Ok::<(), vramkit_core::Error>(())
+//! ```
+
+mod allocator;
+mod buffer;
+mod device;
+mod direct;
+mod error;
+mod handles;
+mod out_of_memory;
+mod stream;
+
+pub use allocator::{Allocator, Block, Request};
+pub use buffer::Buffer;
+pub use bytemuck::Pod;
+pub use device::{Capture, Device, DeviceInfo};
+pub use direct::{Direct, DirectLane};
+pub use error::{DeviceError, DeviceErrorKind, DeviceResult, Error, Result};
+pub use handles::{DevicePtr, RawEvent, RawPage, RawStream};
+pub use out_of_memory::{OutOfMemory, Shortage, Usage};
+pub use stream::Stream;
+pub use vramkit_align::Alignment;

@@ -1,0 +1,93 @@
+use std::fmt;
+
+use bytesize::ByteSize;
+
+/// Where an allocator's memory is, in bytes.
+///
+/// `held` is the sum of `live`, `idle`, `stuck_in_pages`, `awaiting_work` and `kept_for_graphs`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The most that may be held, if there is a limit.
+    pub limit: Option<u64>,
+    /// Taken from the driver.
+    pub held: u64,
+    /// The most that was ever held.
+    pub peak_held: u64,
+    /// In blocks that have not been freed, as granted.
+    pub live: u64,
+    /// The most that was seen live. An allocator may sample it, so it is a lower bound.
+    pub peak_live: u64,
+    /// In wholly free pages, which can serve a request of any size.
+    pub idle: u64,
+    /// Free, but in pages that live blocks share, so only smaller requests can use it.
+    pub stuck_in_pages: u64,
+    /// Freed, but waiting for queued work that may still use it.
+    pub awaiting_work: u64,
+    /// Freed, but private to a graph that may still run.
+    pub kept_for_graphs: u64,
+}
+
+/// What ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shortage {
+    /// The allocator's limit.
+    Limit,
+    /// The device's memory.
+    Device,
+}
+
+/// A request that did not fit, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutOfMemory {
+    /// The bytes asked for.
+    pub requested: u64,
+    /// What ran out.
+    pub shortage: Shortage,
+    /// The bytes that the limit or the device would still have given.
+    pub room: u64,
+    /// The largest request that would have fitted.
+    pub largest_fit: u64,
+    /// Where the memory was.
+    pub usage: Usage,
+}
+
+impl OutOfMemory {
+    /// Whether the request would have fitted if all freed memory had been usable.
+    pub fn is_fragmentation(&self) -> bool {
+        self.usage.held.saturating_sub(self.usage.live).saturating_add(self.room) >= self.requested
+    }
+}
+
+impl fmt::Display for OutOfMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let usage = &self.usage;
+        write!(f, "out of GPU memory: cannot allocate {}. ", ByteSize(self.requested))?;
+        match usage.limit {
+            Some(limit) => write!(f, "The limit is {}", ByteSize(limit))?,
+            None => write!(f, "There is no limit")?,
+        }
+        if self.shortage == Shortage::Device {
+            write!(f, ", but the device has only {} left", ByteSize(self.room))?;
+        }
+        let [live, peak, held] = [usage.live, usage.peak_live, usage.held].map(ByteSize);
+        write!(f, "; {live} is live (peak {peak}) and {held} is held. ")?;
+        for (bytes, why) in [
+            (usage.stuck_in_pages, "is stuck in pages that live blocks partly use"),
+            (usage.awaiting_work, "awaits queued work"),
+            (usage.kept_for_graphs, "is kept for graphs that may still run"),
+        ] {
+            if bytes > 0 {
+                write!(f, "{} {why}. ", ByteSize(bytes))?;
+            }
+        }
+        write!(f, "The largest request that would fit is {}. ", ByteSize(self.largest_fit))?;
+        f.write_str(match (self.is_fragmentation(), self.shortage) {
+            (true, _) => "Enough is free, but not usable as one block: split the request, or free what pins that memory.",
+            (false, Shortage::Limit) => "The live blocks and the request exceed the limit: free some, or raise it.",
+            (false, Shortage::Device) => "The device is full: free some blocks, or stop other programs that use it.",
+        })
+    }
+}
+
+impl std::error::Error for OutOfMemory {}

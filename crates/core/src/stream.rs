@@ -1,0 +1,161 @@
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use crate::{Allocator, Buffer, Capture, Device, DeviceResult, Error, Pod, RawStream, Result};
+
+/// A queue of device work, with the allocator that serves it.
+///
+/// Clones share one stream. It stays open, and keeps its allocator alive, until the last clone and
+/// the last of its buffers are dropped.
+pub struct Stream<A: Allocator>(Arc<Open<A>>);
+
+// Buffers count references here, so two streams must not share a cache line.
+#[repr(align(128))]
+struct Open<A: Allocator> {
+    allocator: A,
+    lane: ManuallyDrop<A::Lane>,
+    raw: RawStream,
+    owned: bool,
+}
+
+impl<A: Allocator> Stream<A> {
+    /// Makes a new stream, which is not ordered with the legacy stream.
+    pub fn new(allocator: A) -> Result<Self> {
+        allocator.device().check_process()?;
+        let raw = allocator.device().create_stream()?;
+        // SAFETY: the stream is new, and `Open` destroys it only after dropping the lane.
+        match unsafe { allocator.open(raw) } {
+            Ok(lane) => Ok(Self::wrap(allocator, lane, raw, true)),
+            Err(error) => {
+                // SAFETY: the stream was made above and nothing else has it.
+                let _ = unsafe { allocator.device().destroy_stream(raw) };
+                Err(error)
+            }
+        }
+    }
+
+    /// The device's legacy stream, which CUDA programs use by default.
+    pub fn legacy(allocator: A) -> Result<Self> {
+        // SAFETY: every device has a legacy stream, and it is never destroyed.
+        unsafe { Self::from_raw(allocator, RawStream::LEGACY) }
+    }
+
+    /// Adopts a stream that someone else owns.
+    ///
+    /// # Safety
+    ///
+    /// `raw` belongs to the allocator's device and outlives this handle, its clones and its buffers.
+    pub unsafe fn from_raw(allocator: A, raw: RawStream) -> Result<Self> {
+        // SAFETY: the lane lives no longer than those do.
+        let lane = unsafe { allocator.open(raw) }?;
+        Ok(Self::wrap(allocator, lane, raw, false))
+    }
+
+    fn wrap(allocator: A, lane: A::Lane, raw: RawStream, owned: bool) -> Self {
+        Self(Arc::new(Open { allocator, lane: ManuallyDrop::new(lane), raw, owned }))
+    }
+
+    /// The driver's handle, for launching work. It must not be destroyed.
+    #[inline]
+    pub fn raw(&self) -> RawStream {
+        self.0.raw
+    }
+
+    /// The allocator that serves this stream.
+    #[inline]
+    pub fn allocator(&self) -> &A {
+        &self.0.allocator
+    }
+
+    /// The allocator's state for this stream, for calling the allocator directly.
+    #[inline]
+    pub fn lane(&self) -> &A::Lane {
+        &self.0.lane
+    }
+
+    /// A buffer of `len` elements that hold whatever was there before.
+    #[inline]
+    pub fn unspecified<T: Pod>(&self, len: usize) -> Result<Buffer<T, A>> {
+        Buffer::new(self, len)
+    }
+
+    /// A buffer of `len` zeroed elements. The host does not wait.
+    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T, A>> {
+        let mut buffer = self.unspecified(len)?;
+        buffer.fill_bytes(0)?;
+        Ok(buffer)
+    }
+
+    /// A buffer with a copy of `values`. The host waits for the copy.
+    pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T, A>> {
+        let mut buffer = self.unspecified(values.len())?;
+        buffer.copy_from_slice(values)?;
+        Ok(buffer)
+    }
+
+    /// Makes later work on this stream follow the work queued so far on `other`.
+    pub fn wait_for(&self, other: &Self) -> Result<()> {
+        let device = self.device()?;
+        if !std::ptr::eq(device.info(), other.allocator().device().info()) {
+            return Err(Error::invalid("the streams belong to different devices"));
+        }
+        let event = device.create_event()?;
+        // SAFETY: the event is new and destroyed once; both streams are open on this device.
+        unsafe {
+            let waited =
+                device.record(event, other.raw()).and_then(|()| device.wait(self.raw(), event));
+            Ok(waited.and(device.destroy_event(event))?)
+        }
+    }
+
+    /// Waits for the work queued so far. Fails during a capture, which waiting would ruin.
+    pub fn synchronize(&self) -> Result<()> {
+        self.run_and_wait(|_| Ok(()))
+    }
+
+    pub(crate) fn device(&self) -> DeviceResult<&A::Device> {
+        let device = self.allocator().device();
+        device.check_process().map(|()| device)
+    }
+
+    pub(crate) fn run_and_wait(
+        &self,
+        queue: impl FnOnce(&A::Device) -> DeviceResult<()>,
+    ) -> Result<()> {
+        let device = self.device()?;
+        // SAFETY: the stream is open.
+        if unsafe { device.capture(self.raw()) }? != Capture::None {
+            return Err(Error::invalid("the host cannot wait for a stream during a graph capture"));
+        }
+        queue(device)?;
+        // Queued work may borrow host memory, so a failed wait is followed by a wider one.
+        // SAFETY: the stream is open.
+        Ok(unsafe { device.synchronize_stream(self.raw()) }.or_else(|_| device.synchronize())?)
+    }
+}
+
+impl<A: Allocator> Clone for Stream<A> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<A: Allocator> fmt::Debug for Stream<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Stream").field(&self.raw().0).finish()
+    }
+}
+
+impl<A: Allocator> Drop for Open<A> {
+    fn drop(&mut self) {
+        // SAFETY: the lane is dropped only here, and before its stream is destroyed.
+        unsafe { ManuallyDrop::drop(&mut self.lane) };
+        let device = self.allocator.device();
+        if self.owned && device.check_process().is_ok() {
+            // SAFETY: the stream was made for this value alone.
+            let _ = unsafe { device.destroy_stream(self.raw) };
+        }
+    }
+}

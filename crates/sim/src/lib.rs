@@ -1,0 +1,1 @@
+//! A simulated GPU that reports misuse of its memory.
