@@ -1,0 +1,56 @@
+use crate::Call;
+
+/// What one device has done and holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Physical memory held. A page counts until it is released and mapped nowhere, and a plain
+    /// allocation counts as whole granules.
+    pub held_bytes: u64,
+    /// The most that was held, since the start or [`reset_peak`](crate::SimDevice::reset_peak).
+    pub peak_held_bytes: u64,
+    /// Calls that made the host wait for unfinished work.
+    pub host_waits: u64,
+    /// Calls that made a stream wait for unfinished work that it did not already follow.
+    pub stream_waits: u64,
+    /// Calls that failed because a test asked for it.
+    pub injected_failures: u64,
+    /// What exists now.
+    pub objects: Objects,
+    calls: [u64; Call::ALL.len()],
+}
+
+impl Counters {
+    /// How often `call` was made, failures included. [`Call::Capture`] is never counted, as it
+    /// must write to nothing that threads share.
+    pub fn calls(&self, call: Call) -> u64 {
+        self.calls[call as usize]
+    }
+
+    /// The sum of [`calls`](Self::calls) over all kinds.
+    pub fn total_calls(&self) -> u64 {
+        self.calls.iter().sum()
+    }
+
+    pub(crate) fn count(&mut self, call: Call) {
+        self.calls[call as usize] += u64::from(call != Call::Capture);
+    }
+}
+
+/// The driver's objects that were made and not yet given back. The default is none at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Objects {
+    /// Pages that have not been released.
+    pub pages: u64,
+    /// Mappings of pages.
+    pub mappings: u64,
+    /// Address reservations.
+    pub reservations: u64,
+    /// Plain allocations.
+    pub plain_allocations: u64,
+    /// Events.
+    pub events: u64,
+    /// Streams, the legacy and per-thread ones aside.
+    pub streams: u64,
+}
