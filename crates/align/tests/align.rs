@@ -73,7 +73,7 @@ fn number() -> impl Strategy<Value = u64> {
 }
 
 fn power_of_two() -> impl Strategy<Value = u64> {
-    (0..64).prop_map(|shift: u32| 1 << shift)
+    (0..u64::BITS).prop_map(|shift| 1u64 << shift)
 }
 
 proptest! {
