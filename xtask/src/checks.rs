@@ -1,0 +1,100 @@
+//! `cargo xtask test`: every check that a change must pass.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cargo::{self, cargo};
+use crate::layers;
+
+const LOOM_PACKAGES: &str = "-p vramkit-sync -p vramkit-pool";
+/// The oldest supported, then either side of a change to cudarc's types.
+const CUDA_VERSIONS: [&str; 3] = ["12000", "13000", "13040"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    Quick,
+    Full,
+}
+
+/// Runs the checks, going on after a failure so that one run shows them all.
+pub fn run(depth: Depth) -> Result<()> {
+    install_if_missing("rustfmt", "fmt")?;
+    install_if_missing("clippy", "clippy")?;
+    let metadata = cargo::metadata()?;
+    let target = metadata["target_directory"].as_str().context("cargo gave no target folder")?;
+
+    let mut failed = Vec::new();
+    let mut check = |name: &str, run: &mut dyn FnMut() -> Result<()>| {
+        eprintln!("\n== {name}");
+        if let Err(error) = run() {
+            eprintln!("error: {error:#}");
+            failed.push(name.to_owned());
+        }
+    };
+    check("layers", &mut || layers::check(cargo::elements(&metadata["packages"])));
+    let mut commands = quick_checks();
+    if depth == Depth::Full {
+        commands.extend(slow_checks(Path::new(target)));
+    }
+    for (name, mut command) in commands {
+        check(&name, &mut || cargo::run(&mut command));
+    }
+    ensure!(failed.is_empty(), "these checks failed: {}", failed.join("; "));
+    eprintln!("\nAll checks passed.");
+    Ok(())
+}
+
+fn install_if_missing(component: &str, subcommand: &str) -> Result<()> {
+    if cargo(subcommand).arg("--version").output().is_ok_and(|probe| probe.status.success()) {
+        return Ok(());
+    }
+    cargo::run(Command::new("rustup").args(["component", "add", component]))
+        .with_context(|| format!("{component} is missing and could not be installed"))
+}
+
+fn quick_checks() -> Vec<(String, Command)> {
+    vec![
+        ("rustfmt".into(), cargo("fmt --all --check")),
+        ("clippy".into(), clippy("--workspace")),
+        ("tests".into(), cargo("test --workspace --locked --no-fail-fast")),
+    ]
+}
+
+/// Builds with other settings have target folders of their own, or each would evict the last.
+fn slow_checks(target: &Path) -> Vec<(String, Command)> {
+    let under_loom = |mut command: Command| {
+        add_flags(&mut command, "RUSTFLAGS", "--cfg loom");
+        command.env("CARGO_TARGET_DIR", target.join("loom"));
+        command
+    };
+    let cuda_check = |options: &str, version: &str| {
+        let mut command = cargo(&format!("check --locked -p vramkit-cuda {options}"));
+        command.env("CUDARC_CUDA_VERSION", version).env("CARGO_TARGET_DIR", target.join("cuda"));
+        command
+    };
+    let mut docs = cargo("doc --workspace --locked --no-deps");
+    add_flags(&mut docs, "RUSTDOCFLAGS", "-D warnings");
+    let loom_models = cargo(&format!("test --locked --no-fail-fast {LOOM_PACKAGES} --test loom"));
+
+    let mut checks = vec![
+        ("docs".into(), docs),
+        ("clippy under loom".into(), under_loom(clippy(LOOM_PACKAGES))),
+        ("loom".into(), under_loom(loom_models)),
+    ];
+    checks
+        .extend(CUDA_VERSIONS.map(|version| (format!("CUDA {version}"), cuda_check("", version))));
+    let linked = cuda_check("--features cudarc/dynamic-linking", CUDA_VERSIONS[0]);
+    checks.push(("CUDA linked dynamically".into(), linked));
+    checks
+}
+
+fn clippy(packages: &str) -> Command {
+    cargo(&format!("clippy {packages} --all-targets --locked -- -D warnings"))
+}
+
+fn add_flags(command: &mut Command, variable: &str, flags: &str) {
+    command.env(variable, format!("{} {flags}", env::var(variable).unwrap_or_default()).trim());
+}

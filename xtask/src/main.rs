@@ -1,0 +1,53 @@
+//! The project's chores, run as `cargo xtask`.
+
+mod cargo;
+mod checks;
+mod gpu_kit;
+mod layers;
+
+use std::env;
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail};
+
+use crate::checks::Depth;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  replay [ARGS...]  Build the program for release and run `vramkit replay ARGS...`
+  test [--quick]    Run every check, or only layers, rustfmt, clippy and the tests
+  gpu-kit           Pack prebuilt tests, examples and benchmarks for a GPU machine";
+
+/// Not 1, which `vramkit replay` keeps for running out of memory.
+const FAILURE: u8 = 2;
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    run(&arguments).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(FAILURE)
+    })
+}
+
+fn run(arguments: &[OsString]) -> Result<ExitCode> {
+    let words: Vec<&str> = arguments.iter().map(|word| word.to_str().unwrap_or("")).collect();
+    match words[..] {
+        ["replay", ..] => return run_program(arguments),
+        ["test"] => checks::run(Depth::Full)?,
+        ["test", "--quick"] => checks::run(Depth::Quick)?,
+        ["gpu-kit"] => gpu_kit::pack()?,
+        [] | ["help" | "--help" | "-h"] => println!("{USAGE}"),
+        _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_program(arguments: &[OsString]) -> Result<ExitCode> {
+    let built = cargo::build_release("vramkit-cli", "--bins", "bin")?;
+    let program = &built.first().context("cargo built no program")?.path;
+    let status = Command::new(program).args(arguments).status().context("cannot start vramkit")?;
+    let code = status.code().with_context(|| format!("vramkit was stopped by {status}"))?;
+    Ok(ExitCode::from(u8::try_from(code).unwrap_or(FAILURE)))
+}
