@@ -6,7 +6,7 @@ const FIRST: u64 = 1 << 44;
 const END: u64 = 1 << 60;
 
 /// A range of device addresses.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Span {
     pub at: DevicePtr,
     pub bytes: u64,
@@ -65,10 +65,15 @@ impl Addresses {
         }
     }
 
-    /// The range that was taken for `purpose` and holds all of `span`.
-    pub fn around(&self, span: Span, purpose: Purpose) -> Option<Span> {
-        let (_, &(taken, taken_for)) = self.taken.range(..=span.at.0).next_back()?;
-        (taken_for == purpose && span.end() <= taken.end()).then_some(taken)
+    /// The taken range that holds all of `span`.
+    pub fn around(&self, span: Span) -> Option<(Span, Purpose)> {
+        let (_, &(taken, purpose)) = self.taken.range(..=span.at.0).next_back()?;
+        (span.end() <= taken.end()).then_some((taken, purpose))
+    }
+
+    /// Whether one reservation holds all of `span`. Any device may map its pages there.
+    pub fn is_reserved(&self, span: Span) -> bool {
+        matches!(self.around(span), Some((_, Purpose::Reservation(_))))
     }
 
     fn room_from(&self, mut after: u64, bytes: u64) -> Option<Span> {

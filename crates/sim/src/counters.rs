@@ -43,7 +43,7 @@ impl Counters {
 pub struct Objects {
     /// Pages that have not been released.
     pub pages: u64,
-    /// Mappings of pages.
+    /// Mappings of its pages.
     pub mappings: u64,
     /// Address reservations.
     pub reservations: u64,

@@ -116,11 +116,11 @@ unsafe impl Device for SimDevice {
 
     unsafe fn grant_access(&self, at: DevicePtr, bytes: u64, ordinal: u32) -> DeviceResult<()> {
         let span = Span { at, bytes };
-        self.call(Call::GrantAccess, |state, device| state.grant_access(device, span, ordinal))
+        self.call(Call::GrantAccess, |state, _| state.grant_access(span, ordinal))
     }
 
     unsafe fn unmap(&self, at: DevicePtr, bytes: u64) -> DeviceResult<()> {
-        self.call(Call::Unmap, |state, device| state.unmap(device, Span { at, bytes }))
+        self.call(Call::Unmap, |state, _| state.unmap(Span { at, bytes }))
     }
 
     fn allocate_plain(&self, bytes: u64) -> DeviceResult<DevicePtr> {

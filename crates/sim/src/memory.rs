@@ -95,8 +95,7 @@ impl State {
     }
 
     pub fn unreserve(&mut self, device: usize, span: Span) -> DeviceResult<()> {
-        let reservation = self.addresses.around(span, Purpose::Reservation(device));
-        if reservation.is_none_or(|reservation| reservation.bytes != span.bytes) {
+        if self.addresses.around(span) != Some((span, Purpose::Reservation(device))) {
             return Err(self.faults.unknown(Handle::Reservation(span.at)));
         }
         if self.memory.any_mapped(span) {
@@ -126,7 +125,7 @@ impl State {
             "a page is mapped whole"
         } else if !self.devices[device].info.granularity.divides(span.at.0) {
             "the address is not a multiple of the granularity"
-        } else if self.addresses.around(span, Purpose::Reservation(device)).is_none() {
+        } else if !self.addresses.is_reserved(span) {
             "they are not within one reservation"
         } else if self.memory.any_mapped(span) {
             "some are mapped already"
@@ -138,22 +137,23 @@ impl State {
         Err(self.faults.invalid(format!("cannot map {} bytes at {:?}: {why}", span.bytes, span.at)))
     }
 
-    pub fn grant_access(&mut self, device: usize, span: Span, to: u32) -> DeviceResult<()> {
+    pub fn grant_access(&mut self, span: Span, to: u32) -> DeviceResult<()> {
         if to as usize >= self.devices.len() {
             let message = format!("cannot grant access to device {to}: there is no such device");
             return Err(DeviceError::new(DeviceErrorKind::NoDevice, message));
         }
-        self.whole_mappings(device, span)?;
+        self.whole_mappings(span)?;
         for (_, mapping) in self.memory.mappings.range_mut(span.at.0..span.end()) {
             mapping.access |= 1 << to;
         }
         Ok(())
     }
 
-    pub fn unmap(&mut self, device: usize, span: Span) -> DeviceResult<()> {
-        for start in self.whole_mappings(device, span)? {
-            self.remove_mapping(start);
+    pub fn unmap(&mut self, span: Span) -> DeviceResult<()> {
+        for start in self.whole_mappings(span)? {
+            let device = self.memory.pages[&self.memory.mappings[&start].page].device;
             self.objects(device).mappings -= 1;
+            self.remove_mapping(start);
         }
         Ok(())
     }
@@ -172,8 +172,10 @@ impl State {
     }
 
     pub fn free_plain(&mut self, device: usize, at: DevicePtr) -> DeviceResult<()> {
-        let allocation = self.addresses.around(Span { at, bytes: 0 }, Purpose::Plain(device));
-        if allocation.is_none_or(|allocation| allocation.at != at) {
+        let allocation = self.addresses.around(Span { at, bytes: 0 });
+        if allocation
+            .is_none_or(|(span, purpose)| span.at != at || purpose != Purpose::Plain(device))
+        {
             return Err(self.faults.unknown(Handle::Plain(at)));
         }
         self.wait_for_device(device);
@@ -212,14 +214,13 @@ impl State {
     }
 
     /// The starts of the mappings that make up `span` exactly.
-    fn whole_mappings(&mut self, device: usize, span: Span) -> DeviceResult<Vec<u64>> {
+    fn whole_mappings(&mut self, span: Span) -> DeviceResult<Vec<u64>> {
         let (mut starts, mut next) = (Vec::new(), span.at.0);
         while let Some(mapping) = self.memory.mappings.get(&next).filter(|_| next < span.end()) {
             starts.push(next);
             next = mapping.span.end();
         }
-        let reserved = self.addresses.around(span, Purpose::Reservation(device)).is_some();
-        if !reserved || starts.is_empty() || next != span.end() {
+        if !self.addresses.is_reserved(span) || starts.is_empty() || next != span.end() {
             let Span { at, bytes } = span;
             let why = format!("the {bytes} bytes at {at:?} are not whole mappings with no gap");
             return Err(self.faults.invalid(why));
