@@ -1,1 +1,41 @@
 //! The CUDA device of vramkit.
+//!
+//! [`CudaDevice`] implements [`Device`](vramkit_core::Device) on a GPU's primary context, the one
+//! that the CUDA runtime, PyTorch and cudarc use, so its memory and streams work with theirs.
+//!
+//! Building needs no CUDA toolkit. The driver is loaded when the first device is made, and must
+//! support CUDA 12.0. Where there is none, that is an error and never a panic.
+//!
+//! ```
+//! use vramkit_core::{DeviceErrorKind, Stream};
+//! use vramkit_cuda::{CudaDevice, DriverAllocator};
+//!
+//! match CudaDevice::new(0) {
+//!     Ok(device) => {
+//!         let stream = Stream::new(DriverAllocator::new(device))?;
+//!         assert_eq!(stream.upload(&[1u32, 2, 3])?.to_vec()?, [1, 2, 3]);
+//!     }
+//!     Err(error) if error.kind() == DeviceErrorKind::NoDriver => println!("no GPU: {error}"),
+//!     Err(error) => println!("the GPU cannot be used: {error}"),
+//! }
+//! # Ok::<(), vramkit_core::Error>(())
+//! ```
+//!
+//! # cudarc
+//!
+//! Types, constants and signatures are those of `cudarc::driver::sys`. This crate sets none of
+//! cudarc's features for the CUDA version or for linking, so the application is free to.
+
+mod capture;
+mod context;
+mod device;
+mod driver;
+mod fork;
+mod pages;
+mod status;
+
+pub use device::CudaDevice;
+pub use pages::PageFeatures;
+
+/// The plainest allocator on a GPU: each block is one allocation of the driver's.
+pub type DriverAllocator = vramkit_core::Direct<CudaDevice>;

@@ -1,0 +1,306 @@
+use std::ffi::c_int;
+use std::fmt;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED as VIRTUAL_MEMORY_SUPPORTED;
+use cudarc::driver::sys::{
+    CUevent, CUevent_flags, CUmemAccess_flags, CUmemAccessDesc, CUstream, CUstream_flags,
+};
+use vramkit_core::{
+    Alignment, Capture, Device, DeviceError, DeviceErrorKind, DeviceInfo, DevicePtr, DeviceResult,
+    RawEvent, RawPage, RawStream,
+};
+
+use crate::context::Context;
+use crate::driver::{Driver, call};
+use crate::pages::location_of;
+use crate::status::Status;
+use crate::{PageFeatures, fork};
+
+/// What the driver rounds large plain allocations to. Only pages have a granularity to ask for.
+const PLAIN_GRANULARITY: Alignment = Alignment::of_bytes::<{ 2 << 20 }>();
+
+/// One NVIDIA GPU, through its primary context. Clones are the same device.
+///
+/// Every call works from any thread, whatever context is current there, and leaves that context and
+/// the thread's capture mode as they were. The legacy and per-thread handles always name this
+/// device's streams.
+#[derive(Clone)]
+pub struct CudaDevice(Arc<Shared>);
+
+struct Shared {
+    context: Context,
+    info: DeviceInfo,
+    page_features: PageFeatures,
+}
+
+impl CudaDevice {
+    /// The GPU with this ordinal, as `CUDA_VISIBLE_DEVICES` numbers them.
+    ///
+    /// It retains the primary context, which takes a good part of a second if nothing else in the
+    /// process has. It holds one granule of memory for a moment, to find the
+    /// [`page_features`](Self::page_features).
+    ///
+    /// Fails as [`NoDriver`](DeviceErrorKind::NoDriver) where the driver is missing or too old, as
+    /// [`NoDevice`](DeviceErrorKind::NoDevice) where there is no such GPU, and as
+    /// [`Forked`](DeviceErrorKind::Forked) in the child of a process that has made a device.
+    pub fn new(ordinal: u32) -> DeviceResult<Self> {
+        let context = Context::retain(ordinal)?;
+        let virtual_memory = context.supports(VIRTUAL_MEMORY_SUPPORTED)?;
+        let (page_features, granularity) = if virtual_memory {
+            let features = PageFeatures::find(&context)?;
+            (features, features.granularity(&context)?)
+        } else {
+            (PageFeatures::default(), PLAIN_GRANULARITY)
+        };
+        let (name, total_bytes) = (context.device_name()?, context.total_bytes()?);
+        let info = DeviceInfo { ordinal, name, total_bytes, granularity, virtual_memory };
+        Ok(Self(Arc::new(Shared { context, info, page_features })))
+    }
+
+    /// What every page of this device is made with.
+    pub fn page_features(&self) -> PageFeatures {
+        self.0.page_features
+    }
+
+    #[inline]
+    fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    #[inline]
+    fn driver(&self) -> &'static Driver {
+        self.0.context.driver
+    }
+}
+
+impl fmt::Debug for CudaDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CudaDevice").field(self.info()).finish()
+    }
+}
+
+// SAFETY: each method is the driver call that has its meaning, in the primary context.
+unsafe impl Device for CudaDevice {
+    #[inline]
+    fn info(&self) -> &DeviceInfo {
+        &self.0.info
+    }
+
+    #[inline]
+    fn check_process(&self) -> DeviceResult<()> {
+        fork::check()
+    }
+
+    fn available_bytes(&self) -> DeviceResult<u64> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both pointers are valid.
+        unsafe {
+            self.context().enter(|| call!(self.driver(), cuMemGetInfo_v2(&mut free, &mut total)))
+        }?;
+        Ok(free as u64)
+    }
+
+    fn synchronize(&self) -> DeviceResult<()> {
+        // SAFETY: it has no arguments.
+        self.context().enter(|| unsafe { call!(self.driver(), cuCtxSynchronize()) })
+    }
+
+    fn reserve(&self, bytes: u64) -> DeviceResult<DevicePtr> {
+        fork::check()?;
+        let (mut at, granularity) = (0, self.info().granularity);
+        let alignment = granularity.get() as usize;
+        // SAFETY: the pointer is valid.
+        let status = unsafe {
+            (self.driver().cuMemAddressReserve)(&mut at, bytes as usize, alignment, 0, 0)
+        };
+        // A size beyond any address space may be called invalid, although it is well formed.
+        let well_formed = bytes > 0 && granularity.divides(bytes);
+        if status == Status::OUT_OF_MEMORY || (status == Status::INVALID_VALUE && well_formed) {
+            let message = format!("cuMemAddressReserve found no address space for {bytes} bytes");
+            return Err(DeviceError::new(DeviceErrorKind::OutOfAddresses, message));
+        }
+        self.driver().check("cuMemAddressReserve", status).map(|()| DevicePtr(at))
+    }
+
+    unsafe fn unreserve(&self, at: DevicePtr, bytes: u64) -> DeviceResult<()> {
+        // SAFETY: the caller owns the reservation.
+        unsafe { call!(self.driver(), cuMemAddressFree(at.0, bytes as usize)) }
+    }
+
+    fn create_page(&self, bytes: u64) -> DeviceResult<RawPage> {
+        self.0.page_features.create(self.context(), bytes)
+    }
+
+    unsafe fn release_page(&self, page: RawPage) -> DeviceResult<()> {
+        // SAFETY: the caller owns the page.
+        unsafe { call!(self.driver(), cuMemRelease(page.0)) }
+    }
+
+    unsafe fn map(&self, at: DevicePtr, bytes: u64, page: RawPage) -> DeviceResult<()> {
+        // SAFETY: the caller owns the page and the addresses.
+        unsafe { call!(self.driver(), cuMemMap(at.0, bytes as usize, 0, page.0, 0)) }
+    }
+
+    unsafe fn grant_access(&self, at: DevicePtr, bytes: u64, ordinal: u32) -> DeviceResult<()> {
+        let access = CUmemAccessDesc {
+            location: location_of(c_int::try_from(ordinal).unwrap_or(c_int::MAX)),
+            flags: CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        };
+        // SAFETY: the caller owns the mappings, and there is one descriptor.
+        unsafe { call!(self.driver(), cuMemSetAccess(at.0, bytes as usize, &access, 1)) }
+    }
+
+    unsafe fn unmap(&self, at: DevicePtr, bytes: u64) -> DeviceResult<()> {
+        // SAFETY: the caller owns the mappings, and their work has ended.
+        unsafe { call!(self.driver(), cuMemUnmap(at.0, bytes as usize)) }
+    }
+
+    fn allocate_plain(&self, bytes: u64) -> DeviceResult<DevicePtr> {
+        let mut at = 0;
+        // SAFETY: the pointer is valid.
+        unsafe {
+            self.context().relaxed(|| call!(self.driver(), cuMemAlloc_v2(&mut at, bytes as usize)))
+        }?;
+        Ok(DevicePtr(at))
+    }
+
+    unsafe fn free_plain(&self, at: DevicePtr) -> DeviceResult<()> {
+        // SAFETY: the caller owns the allocation.
+        self.context().relaxed(|| unsafe { call!(self.driver(), cuMemFree_v2(at.0)) })
+    }
+
+    fn create_stream(&self) -> DeviceResult<RawStream> {
+        let (mut stream, flags) = (null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        // SAFETY: the pointer is valid.
+        unsafe {
+            self.context().enter(|| call!(self.driver(), cuStreamCreate(&mut stream, flags)))
+        }?;
+        Ok(RawStream(stream as usize))
+    }
+
+    unsafe fn destroy_stream(&self, stream: RawStream) -> DeviceResult<()> {
+        // SAFETY: the caller owns the stream.
+        unsafe { call!(self.driver(), cuStreamDestroy_v2(stream.0 as CUstream)) }
+    }
+
+    unsafe fn synchronize_stream(&self, stream: RawStream) -> DeviceResult<()> {
+        let stream = stream.0 as CUstream;
+        // SAFETY: the stream is alive.
+        self.context().relaxed(|| unsafe { call!(self.driver(), cuStreamSynchronize(stream)) })
+    }
+
+    fn create_event(&self) -> DeviceResult<RawEvent> {
+        let (mut event, flags) = (null_mut(), CUevent_flags::CU_EVENT_DISABLE_TIMING as u32);
+        // SAFETY: the pointer is valid.
+        unsafe { self.context().enter(|| call!(self.driver(), cuEventCreate(&mut event, flags))) }?;
+        Ok(RawEvent(event as usize))
+    }
+
+    unsafe fn destroy_event(&self, event: RawEvent) -> DeviceResult<()> {
+        // SAFETY: the caller owns the event.
+        unsafe { call!(self.driver(), cuEventDestroy_v2(event.0 as CUevent)) }
+    }
+
+    unsafe fn record(&self, event: RawEvent, stream: RawStream) -> DeviceResult<()> {
+        self.context().on_stream(stream, |stream| {
+            // SAFETY: the event and the stream are alive.
+            unsafe { call!(self.driver(), cuEventRecord(event.0 as CUevent, stream)) }
+        })
+    }
+
+    unsafe fn has_ended(&self, event: RawEvent) -> DeviceResult<bool> {
+        self.context().relaxed(|| {
+            // SAFETY: the event is alive.
+            match unsafe { (self.driver().cuEventQuery)(event.0 as CUevent) } {
+                Status::NOT_READY => Ok(false),
+                status => self.driver().check("cuEventQuery", status).map(|()| true),
+            }
+        })
+    }
+
+    unsafe fn synchronize_event(&self, event: RawEvent) -> DeviceResult<()> {
+        let event = event.0 as CUevent;
+        // SAFETY: the event is alive.
+        self.context().relaxed(|| unsafe { call!(self.driver(), cuEventSynchronize(event)) })
+    }
+
+    unsafe fn wait(&self, stream: RawStream, event: RawEvent) -> DeviceResult<()> {
+        self.context().on_stream(stream, |stream| {
+            // SAFETY: the event and the stream are alive.
+            unsafe { call!(self.driver(), cuStreamWaitEvent(stream, event.0 as CUevent, 0)) }
+        })
+    }
+
+    #[inline]
+    unsafe fn capture(&self, stream: RawStream) -> DeviceResult<Capture> {
+        // SAFETY: the stream is alive, and `on_stream` sees to its context.
+        self.context().on_stream(stream, |stream| unsafe { self.driver().capture(stream) })
+    }
+
+    unsafe fn on_graph_death(
+        &self,
+        stream: RawStream,
+        notice: Box<dyn FnOnce() + Send>,
+    ) -> DeviceResult<()> {
+        // SAFETY: the stream is alive, and its context is current.
+        self.context()
+            .enter(|| unsafe { self.driver().on_graph_death(stream.0 as CUstream, notice) })
+    }
+
+    unsafe fn fill(
+        &self,
+        stream: RawStream,
+        at: DevicePtr,
+        bytes: u64,
+        value: u8,
+    ) -> DeviceResult<()> {
+        let (stream, bytes) = (stream.0 as CUstream, bytes as usize);
+        // SAFETY: the stream is alive, and the range is the caller's.
+        self.context()
+            .enter(|| unsafe { call!(self.driver(), cuMemsetD8Async(at.0, value, bytes, stream)) })
+    }
+
+    unsafe fn upload(
+        &self,
+        stream: RawStream,
+        from: *const u8,
+        to: DevicePtr,
+        bytes: u64,
+    ) -> DeviceResult<()> {
+        let (stream, bytes) = (stream.0 as CUstream, bytes as usize);
+        // SAFETY: the stream is alive, and both ranges are the caller's.
+        self.context().enter(|| unsafe {
+            call!(self.driver(), cuMemcpyHtoDAsync_v2(to.0, from.cast(), bytes, stream))
+        })
+    }
+
+    unsafe fn download(
+        &self,
+        stream: RawStream,
+        from: DevicePtr,
+        to: *mut u8,
+        bytes: u64,
+    ) -> DeviceResult<()> {
+        let (stream, bytes) = (stream.0 as CUstream, bytes as usize);
+        // SAFETY: the stream is alive, and both ranges are the caller's.
+        self.context().enter(|| unsafe {
+            call!(self.driver(), cuMemcpyDtoHAsync_v2(to.cast(), from.0, bytes, stream))
+        })
+    }
+
+    unsafe fn copy(
+        &self,
+        stream: RawStream,
+        from: DevicePtr,
+        to: DevicePtr,
+        bytes: u64,
+    ) -> DeviceResult<()> {
+        let (stream, bytes) = (stream.0 as CUstream, bytes as usize);
+        // SAFETY: the stream is alive, and both ranges are the caller's.
+        self.context().enter(|| unsafe {
+            call!(self.driver(), cuMemcpyDtoDAsync_v2(to.0, from.0, bytes, stream))
+        })
+    }
+}
