@@ -1,0 +1,97 @@
+//! Lanes as they come and go.
+
+use std::sync::Arc;
+
+use smallvec::smallvec;
+use vramkit_core::RawStream;
+
+use super::{Central, Member};
+use crate::lane::{Class, Lane, LaneId};
+use crate::order::{Cargo, Pending, Reach, Source, Timeline};
+use crate::policy::POLLS;
+
+impl Central {
+    /// The lane of a stream. All who open one stream share its lane.
+    ///
+    /// # Safety
+    ///
+    /// `stream` stays alive until the matching [`close`](Self::close).
+    pub unsafe fn open(&mut self, stream: RawStream) -> Arc<Lane> {
+        if let Some((lane, count)) = self.open.get_mut(&stream) {
+            *count += 1;
+            return lane.clone();
+        }
+        // SAFETY: the timeline is closed with the last who opened the stream.
+        let lane = unsafe { self.add_lane(Source::Stream(stream), None) };
+        self.open.insert(stream, (lane.clone(), 1));
+        lane
+    }
+
+    pub fn close(&mut self, stream: RawStream) {
+        let Some((lane, count)) = self.open.get_mut(&stream) else { return };
+        *count -= 1;
+        if *count == 0 {
+            lane.timeline.close();
+            self.mailbox.closed.push(lane.id());
+            self.open.remove(&stream);
+            self.collect(POLLS, Reach::Gentle);
+        }
+    }
+
+    /// A lane for the calling thread's own stream.
+    pub fn open_thread(&mut self) -> Arc<Lane> {
+        self.collect(POLLS, Reach::Gentle);
+        // SAFETY: the source has no handle that could die.
+        unsafe { self.add_lane(Source::Thread(std::thread::current().id()), None) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Timeline::new`].
+    pub(super) unsafe fn add_lane(
+        &mut self,
+        source: Source,
+        captured: Option<Arc<Timeline>>,
+    ) -> Arc<Lane> {
+        self.last_lane += 1;
+        // SAFETY: the caller's promise.
+        let timeline = unsafe { Timeline::new(self.last_lane, self.driver.clone(), source) };
+        let lane = Arc::new(Lane::new(timeline, captured));
+        self.lanes
+            .insert(lane.id(), Member { lane: lane.clone(), closed: false, captures: Vec::new() });
+        lane
+    }
+
+    /// Begins to wind up a lane that will get no more requests.
+    pub(super) fn retire(&mut self, id: LaneId) {
+        let Some(member) = self.lanes.get_mut(&id) else { return };
+        member.closed = true;
+        for key in member.captures.drain(..) {
+            self.captures.remove(&key);
+        }
+        let lane = member.lane.clone();
+        self.backlog.wake(id);
+        self.drain_if_closed(&lane);
+        let fences = smallvec![lane.timeline.fence(Reach::Gentle)];
+        self.submit(Pending { fences, cargo: Cargo::End(lane.timeline.clone()) }, Reach::Gentle);
+    }
+
+    /// Takes all that is free from a closed lane, and forgets the lane once it has no blocks.
+    pub(super) fn drain_if_closed(&mut self, lane: &Lane) {
+        if !self.lanes.get(&lane.id()).is_some_and(|member| member.closed) {
+            return;
+        }
+        let mut blocks = lane.blocks.lock();
+        blocks.count_into(&mut self.live);
+        self.peak_live = self.peak_live.max(blocks.peak_live);
+        let ranges = Class::BOTH
+            .into_iter()
+            .flat_map(|class| blocks.take_longest(class, 0, usize::MAX))
+            .collect();
+        if blocks.owns_nothing() {
+            self.lanes.remove(&lane.id());
+        }
+        drop(blocks);
+        self.lend(lane, ranges, Reach::Gentle);
+    }
+}

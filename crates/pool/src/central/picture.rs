@@ -1,0 +1,57 @@
+use vramkit_heap::{Heap, Id, Span};
+
+use crate::memory::FreeMap;
+use crate::policy::RANGES;
+
+const DRAWN: &str = "a picture's ranges are free, and no two pieces share one";
+
+/// The long free ranges of a lane's heap and of the commons, seen as one.
+///
+/// Only what a block takes leaves the commons. The rest stays known to be finished.
+pub struct Picture {
+    pub free: FreeMap,
+    own: Vec<(Id, Span)>,
+    common: Vec<(Id, Span)>,
+}
+
+impl Picture {
+    /// Has enough ranges for a block of `len`, however many the heaps have.
+    pub fn new(own: &Heap, commons: &Heap, len: u64) -> Self {
+        let longest = |heap: &Heap| {
+            let mut ranges = Vec::with_capacity(RANGES);
+            let mut bytes = 0;
+            for (id, span) in heap.free_ranges() {
+                if ranges.len() >= RANGES && bytes / 2 >= len {
+                    break;
+                }
+                bytes += span.len();
+                ranges.push((id, span));
+            }
+            ranges
+        };
+        let (own, common) = (longest(own), longest(commons));
+        Self { free: own.iter().chain(&common).map(|&(_, span)| span).collect(), own, common }
+    }
+
+    /// Makes `piece` a block of `own`, and calls `moved` for each part that came from the commons.
+    pub fn claim(
+        &self,
+        own: &mut Heap,
+        commons: &mut Heap,
+        piece: Span,
+        mut moved: impl FnMut(Span),
+    ) -> Id {
+        let mut range = None;
+        for &(id, span) in &self.common {
+            let part = span.overlap(piece);
+            if !part.is_empty() {
+                commons.carve(id, part).and_then(|block| commons.remove(block)).expect(DRAWN);
+                range = own.insert(part);
+                moved(part);
+            }
+        }
+        let range = range
+            .or_else(|| self.own.iter().find(|(_, span)| span.covers(piece)).map(|&(id, _)| id));
+        range.and_then(|range| own.carve(range, piece)).expect(DRAWN)
+    }
+}

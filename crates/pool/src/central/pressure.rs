@@ -1,0 +1,147 @@
+//! Serving a request when the pool cannot grow: with memory on which work is still queued.
+
+use vramkit_core::{Block, DeviceErrorKind, Error, OutOfMemory, Result};
+use vramkit_heap::Span;
+
+use super::{Miss, Patience};
+use crate::lane::Class;
+use crate::memory::{FreeMap, cut};
+use crate::order::{Cargo, Pending, Reach, add_user};
+
+/// One round is enough unless other threads take what was found, or the driver fails.
+const ROUNDS: usize = 8;
+
+impl Miss<'_> {
+    pub(super) fn serve_under_pressure(&mut self, requested: u64) -> Result<Block> {
+        self.thorough = true;
+        self.central.collect(usize::MAX, Reach::Gentle);
+        self.central.harvest(self.lane, self.len, usize::MAX);
+        let mut largest_fit = 0;
+        for _ in 0..ROUNDS {
+            if let Some(block) = self.place()? {
+                return Ok(block);
+            }
+            let free = self.central.reachable(Some(self.lane));
+            let pages = &self.central.pages;
+            let plan = match free.best_fit(self.len) {
+                Some(range) => Ok([Span::new(range.start, self.len)].into_iter().collect()),
+                None if pages.can_stitch() => free.stitch(pages, self.len),
+                None => Err(free.whole_pages(pages).bytes()),
+            };
+            let most = match plan {
+                Ok(pieces) => {
+                    self.gather(&pieces.into_iter().collect())?;
+                    continue;
+                }
+                Err(most) => most,
+            };
+            largest_fit = free.longest().max(most + self.room);
+            if largest_fit < self.len {
+                if !self.central.recover_lost()? {
+                    break;
+                }
+            } else if std::mem::take(&mut self.prefers_waiting) {
+                // Waiting alone cannot serve, so the pool grows after all.
+            } else if pages.can_stitch() {
+                self.gather(
+                    &free
+                        .ranges()
+                        .iter()
+                        .copied()
+                        .filter(|&range| pages.within(range).is_some())
+                        .collect(),
+                )?;
+            } else {
+                self.start_afresh()?;
+            }
+        }
+        let (shortage, room, usage) = (self.shortage, self.room, self.central.usage());
+        Err(Box::new(OutOfMemory { requested, shortage, room, largest_fit, usage }).into())
+    }
+
+    /// Passes `error` on, unless it is a lack of addresses that giving back idle ones cures.
+    pub(super) fn serve_after(&mut self, error: Error, requested: u64) -> Result<Block> {
+        match error {
+            Error::Device(error) if error.kind() == DeviceErrorKind::OutOfAddresses => {
+                self.start_afresh()?;
+                self.serve_under_pressure(requested)
+            }
+            error => Err(error),
+        }
+    }
+
+    /// The last resort: the host waits, and all that is idle goes back to the driver.
+    fn start_afresh(&mut self) -> Result<()> {
+        let held = self.central.pages.held;
+        self.central.trim(0, Patience::Wait)?;
+        self.room =
+            self.central.room().min(self.room + held.saturating_sub(self.central.pages.held));
+        Ok(())
+    }
+
+    /// Brings the `wanted` free bytes to this lane, wherever they are.
+    fn gather(&mut self, wanted: &FreeMap) -> Result<()> {
+        let central = &mut *self.central;
+        let [small, large] = &mut central.commons;
+        for span in cut(small, wanted) {
+            large.insert(span);
+        }
+        let mut found = central.backlog.extract(|pending| {
+            pending.can_be_awaited(Some(self.lane))
+                && pending.spans().iter().any(|&span| !wanted.overlaps(span).is_empty())
+        });
+        for (lane, ranges) in central.cut_from_lanes(wanted, Some(self.lane)) {
+            let fences =
+                (lane.id() != self.lane.id()).then(|| lane.timeline.fence(Reach::Forceful));
+            found.push(Pending {
+                fences: fences.into_iter().collect(),
+                cargo: Cargo::Ranges(ranges),
+            });
+        }
+        let mut outcome = Ok(());
+        for mut pending in found {
+            match self.follow(&mut pending) {
+                Ok(true) => self.take_over(pending.cargo),
+                failed => {
+                    outcome = outcome.and(failed.map(drop));
+                    self.central.submit(pending, Reach::Gentle);
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Orders this lane after all work on the cargo. A capture can wait for nothing, so there the
+    /// host does.
+    fn follow(&self, pending: &mut Pending) -> Result<bool> {
+        let mut owner = match &pending.cargo {
+            Cargo::Block(owner, _) if owner.id() != self.lane.id() => {
+                Some(owner.timeline.fence(Reach::Forceful))
+            }
+            _ => None,
+        };
+        for fence in pending.fences.iter_mut().chain(&mut owner) {
+            if !(fence.precede(&self.lane.timeline)? || fence.synchronize()?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn take_over(&mut self, cargo: Cargo) {
+        let spans = match cargo {
+            Cargo::Ranges(ranges) => ranges.into_iter().map(|(_, span)| span).collect(),
+            Cargo::Block(owner, token) => {
+                let (spans, view) = owner.blocks.lock().surrender(token);
+                if let Some(users) = view {
+                    // The block's other users are known only through this lane from now on.
+                    add_user(&mut users.lock(), &self.lane.timeline);
+                }
+                self.central.drain_if_closed(&owner);
+                spans
+            }
+            Cargo::View(_) | Cargo::End(_) => unreachable!("these have no bytes to gather"),
+        };
+        self.adopt(spans.into_iter().map(|span| (Class::Large, span)));
+    }
+}

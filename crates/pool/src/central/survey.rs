@@ -1,0 +1,101 @@
+//! Looking at every free byte of the pool. This takes time in proportion to the free ranges.
+
+use std::sync::Arc;
+
+use vramkit_core::Usage;
+use vramkit_heap::{Heap, Span};
+
+use super::{Central, Member};
+use crate::lane::{Class, Lane};
+use crate::memory::{FreeMap, cut};
+use crate::order::{Ranges, Reach};
+
+fn free_spans(heaps: &[Heap; 2]) -> impl Iterator<Item = Span> {
+    heaps.iter().flat_map(Heap::free_ranges).map(|(_, span)| span)
+}
+
+impl Central {
+    /// The lanes whose work `asker`, or else the host, can follow.
+    fn reachable_lanes(&self, asker: Option<&Arc<Lane>>) -> impl Iterator<Item = &Arc<Lane>> {
+        self.lanes
+            .values()
+            .map(|member| &member.lane)
+            .filter(move |lane| lane.timeline.can_be_awaited(asker))
+    }
+
+    /// The free bytes that `asker`, or else the host, could have by waiting.
+    pub(super) fn reachable(&self, asker: Option<&Arc<Lane>>) -> FreeMap {
+        let mut spans = Vec::from_iter(free_spans(&self.commons));
+        for lane in self.reachable_lanes(asker) {
+            spans.extend(free_spans(lane.blocks.lock().heaps()));
+        }
+        spans.extend(
+            self.backlog
+                .iter()
+                .filter(|pending| pending.can_be_awaited(asker))
+                .flat_map(|pending| pending.spans()),
+        );
+        spans.into_iter().collect()
+    }
+
+    pub(super) fn finished(&self) -> FreeMap {
+        free_spans(&self.commons).collect()
+    }
+
+    /// Takes the `wanted` free bytes out of the reachable lanes.
+    pub(super) fn cut_from_lanes(
+        &self,
+        wanted: &FreeMap,
+        asker: Option<&Arc<Lane>>,
+    ) -> Vec<(Arc<Lane>, Ranges)> {
+        let cut_from = |lane: &Arc<Lane>| {
+            let mut blocks = lane.blocks.lock();
+            let spans = Class::BOTH.map(|class| {
+                cut(blocks.heap(class), wanted).into_iter().map(move |span| (class, span))
+            });
+            let ranges: Ranges = spans.into_iter().flatten().collect();
+            (!ranges.is_empty()).then(|| (lane.clone(), ranges))
+        };
+        self.reachable_lanes(asker).filter_map(cut_from).collect()
+    }
+
+    pub(super) fn count_live(&mut self) {
+        for Member { lane, .. } in self.lanes.values() {
+            lane.blocks.lock().count_into(&mut self.live);
+        }
+    }
+
+    pub fn usage(&mut self) -> Usage {
+        self.collect(usize::MAX, Reach::Gentle);
+        let mut spans = Vec::from_iter(free_spans(&self.commons));
+        let parked_for_graphs = self.backlog.iter().filter(|pending| pending.awaits_graph());
+        let mut kept_for_graphs =
+            parked_for_graphs.flat_map(|pending| pending.spans()).map(Span::len).sum();
+        for Member { lane, .. } in self.lanes.values() {
+            let private = lane.timeline.is_live_graph();
+            let mut blocks = lane.blocks.lock();
+            blocks.count_into(&mut self.live);
+            self.peak_live = self.peak_live.max(blocks.peak_live);
+            let free = free_spans(blocks.heaps());
+            if private {
+                kept_for_graphs += free.map(Span::len).sum::<u64>()
+            } else {
+                spans.extend(free)
+            }
+        }
+        self.note_peak();
+        let free = FreeMap::from_iter(spans);
+        let (held, idle) = (self.pages.held, free.whole_pages(&self.pages).bytes());
+        Usage {
+            limit: self.limit,
+            held,
+            peak_held: self.pages.peak_held,
+            live: self.live,
+            peak_live: self.peak_live,
+            idle,
+            stuck_in_pages: free.bytes() - idle,
+            awaiting_work: held - self.live - free.bytes() - kept_for_graphs,
+            kept_for_graphs,
+        }
+    }
+}

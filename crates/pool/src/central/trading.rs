@@ -1,0 +1,120 @@
+//! How free ranges get from one lane to another: by way of a fence and the commons.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Central;
+use crate::lane::{Class, Lane};
+use crate::memory::View;
+use crate::order::{Cargo, Pending, Ranges, Reach};
+use crate::policy::RANGES;
+
+impl Central {
+    /// Reads the mailbox, and delivers what has ended on up to `patience` busy timelines.
+    pub(super) fn collect(&mut self, patience: usize, reach: Reach) {
+        let mut ended = Vec::new();
+        self.backlog.poll(patience, reach, &mut ended);
+        ended.into_iter().for_each(|cargo| self.deliver(cargo));
+        while let Some(lane) = self.mailbox.closed.pop() {
+            self.retire(lane);
+        }
+        while let Some(pending) = self.mailbox.parked.pop() {
+            self.submit(pending, reach);
+        }
+    }
+
+    /// Delivers `pending` now if it can, and says whether it did.
+    pub(super) fn submit(&mut self, pending: Pending, reach: Reach) -> bool {
+        self.backlog.add(pending, reach).map(|cargo| self.deliver(cargo)).is_some()
+    }
+
+    fn deliver(&mut self, cargo: Cargo) {
+        match cargo {
+            Cargo::Ranges(ranges) => {
+                for (class, span) in ranges {
+                    self.commons[class as usize].insert(span);
+                }
+            }
+            Cargo::Block(owner, token) => {
+                let mut blocks = owner.blocks.lock();
+                blocks.count_into(&mut self.live);
+                if blocks.release(token) {
+                    self.mailbox.donors.push(owner.id());
+                }
+                drop(blocks);
+                self.drain_if_closed(&owner);
+            }
+            Cargo::View(view) => {
+                self.mailbox.directory.clear(view.span);
+                // SAFETY: the view had no blocks when it was dismissed, and its users' work has ended.
+                if unsafe { self.pages.unmap_view(&view) }.is_err() {
+                    self.views.add_spoiled(view);
+                }
+            }
+            Cargo::End(timeline) => timeline.end(),
+        }
+    }
+
+    /// Sends ranges that were taken from `lane` to the commons, and says whether they are there.
+    pub(super) fn lend(&mut self, lane: &Lane, ranges: Ranges, reach: Reach) -> bool {
+        // The fence is made after the ranges were taken, so it follows every free that made them.
+        ranges.is_empty()
+            || self.submit(
+                Pending {
+                    fences: smallvec![lane.timeline.fence(reach)],
+                    cargo: Cargo::Ranges(ranges),
+                },
+                reach,
+            )
+    }
+
+    /// Unmaps a view that has no blocks, once the work that used it has ended.
+    pub(super) fn dismiss(&mut self, view: View) {
+        let users = std::mem::take(&mut *view.users.lock());
+        let fences = users.iter().map(|user| user.fence(Reach::Gentle)).collect();
+        self.submit(Pending { fences, cargo: Cargo::View(view) }, Reach::Gentle);
+    }
+
+    /// Takes what other lanes can spare, until the commons have `len` in one range or `patience`
+    /// lanes have turned out to be busy.
+    pub(super) fn harvest(&mut self, asker: &Arc<Lane>, len: u64, mut patience: usize) {
+        let mut still_sparing = SmallVec::<[_; 8]>::new();
+        while patience > 0
+            && self.commons[Class::Large as usize].fit(len).is_none()
+            && let Some(id) = self.mailbox.donors.pop()
+        {
+            let Some(lane) = self.lanes.get(&id).map(|member| member.lane.clone()) else {
+                continue;
+            };
+            if id == asker.id() {
+                still_sparing.push(id);
+                continue;
+            }
+            let mut blocks = lane.blocks.lock();
+            blocks.count_into(&mut self.live);
+            let mut ranges = Ranges::new();
+            let heap = blocks.heap(Class::Large);
+            match (crate::policy::knob!("HARV", 0), heap.fit(len)) {
+                (1, Some(id)) => ranges.push((Class::Large, heap.remove(id).unwrap())),
+                (2, Some(_)) => {
+                    let (id, _) = heap.allocate(len).unwrap();
+                    ranges.push((Class::Large, heap.remove(id).unwrap()))
+                }
+                _ => {
+                    for class in Class::BOTH {
+                        ranges.extend(blocks.take_longest(class, class.spare_from(), RANGES))
+                    }
+                }
+            }
+            if blocks.keep_sparing() {
+                still_sparing.push(id);
+            }
+            drop(blocks);
+            if !self.lend(&lane, ranges, Reach::Gentle) {
+                patience -= 1;
+            }
+        }
+        still_sparing.into_iter().for_each(|id| self.mailbox.donors.push(id));
+    }
+}

@@ -1,0 +1,284 @@
+use std::sync::Arc;
+
+use slab::Slab;
+use smallvec::SmallVec;
+use vramkit_core::{Block, DevicePtr};
+use vramkit_heap::{Heap, Id, Span};
+
+use super::table::Table;
+use crate::memory::{ViewUsers, address};
+use crate::order::{Ranges, Timeline};
+use crate::policy::{LARGE_FROM, SMALL_SPARE_FROM};
+
+const PIECE: &str = "a block's pieces stay in their heap until it is released";
+
+/// Which of a lane's two heaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Small,
+    Large,
+}
+
+impl Class {
+    pub const BOTH: [Self; 2] = [Self::Small, Self::Large];
+
+    #[inline]
+    pub fn of(len: u64) -> Self {
+        if len < LARGE_FROM { Self::Small } else { Self::Large }
+    }
+
+    /// The shortest free range that is worth another stream's while.
+    pub const fn spare_from(self) -> u64 {
+        match self {
+            Self::Small => SMALL_SPARE_FROM,
+            Self::Large => LARGE_FROM,
+        }
+    }
+}
+
+/// A block's heap and its id there. A stitched block goes by its first piece.
+#[derive(Clone, Copy, Debug)]
+pub struct Token(pub u32);
+
+impl Token {
+    #[inline]
+    pub fn new(class: Class, id: Id) -> Self {
+        Self((class as u32) << 31 | id.0)
+    }
+
+    #[inline]
+    pub fn class(self) -> Class {
+        if self.0 >> 31 == 0 { Class::Small } else { Class::Large }
+    }
+
+    #[inline]
+    fn id(self) -> Id {
+        Id(self.0 << 1 >> 1)
+    }
+}
+
+/// How a caller names a block: with its token, or by its address alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    pub ptr: DevicePtr,
+    pub token: Option<Token>,
+}
+
+impl Key {
+    #[inline]
+    pub fn by_address(ptr: DevicePtr) -> Self {
+        Self { ptr, token: None }
+    }
+
+    #[inline]
+    pub fn of(block: Block) -> Self {
+        Self { ptr: block.ptr, token: Some(Token(block.token as u32)) }
+    }
+}
+
+/// What only some blocks need. The tag of the block's first piece leads here.
+pub struct Extra {
+    /// The address that the caller has, or null once the block is freed.
+    pub ptr: DevicePtr,
+    /// The pieces after the first, all in the large heap.
+    pub pieces: SmallVec<[Id; 4]>,
+    /// Keeps the view of a stitched block mapped.
+    pub view: Option<Arc<ViewUsers>>,
+    /// Other timelines whose work must end before the block is reused.
+    pub users: SmallVec<[Arc<Timeline>; 2]>,
+}
+
+/// What remains to be done after a free.
+pub enum Freed {
+    Done,
+    /// The lane has memory to spare now, which the pool does not know yet.
+    Spare,
+    /// The block has an [`Extra`]. Its key is spent, and nothing else has happened.
+    Pending(Token),
+}
+
+/// A lane's blocks and free ranges.
+pub struct Blocks {
+    /// A free that leaves a range this long is reported as [`Freed::Spare`].
+    report_from: [u64; 2],
+    /// Granted bytes, less those freed.
+    pub live: u64,
+    pub peak_live: u64,
+    heaps: [Heap; 2],
+    /// The blocks that may be named by address alone.
+    table: Table,
+    extras: Slab<Extra>,
+    /// `live` as the pool last counted it.
+    counted: u64,
+}
+
+impl Blocks {
+    pub fn new(reports: bool) -> Self {
+        Self {
+            report_from: if reports { Class::BOTH.map(Class::spare_from) } else { [u64::MAX; 2] },
+            live: 0,
+            peak_live: 0,
+            heaps: Default::default(),
+            table: Table::new(),
+            extras: Slab::new(),
+            counted: 0,
+        }
+    }
+
+    #[inline]
+    pub fn heap(&mut self, class: Class) -> &mut Heap {
+        &mut self.heaps[class as usize]
+    }
+
+    pub fn heaps(&mut self) -> &mut [Heap; 2] {
+        &mut self.heaps
+    }
+
+    /// Takes out up to `count` of the longest free ranges, none much shorter than `least`.
+    pub fn take_longest(&mut self, class: Class, least: u64, count: usize) -> Ranges {
+        let heap = self.heap(class);
+        let longest = heap.free_ranges().take_while(|(_, span)| span.len() >= least).take(count);
+        let ids = SmallVec::<[Id; 8]>::from_iter(longest.map(|(id, _)| id));
+        ids.into_iter().filter_map(|id| Some((class, heap.remove(id)?))).collect()
+    }
+
+    pub fn owns_nothing(&self) -> bool {
+        self.heaps.iter().all(|heap| heap.total() == 0)
+    }
+
+    /// Whether the lane still has memory to spare. If not, it reports when it next has some.
+    pub fn keep_sparing(&mut self) -> bool {
+        let has_more = Class::BOTH
+            .into_iter()
+            .any(|class| self.heaps[class as usize].fit(class.spare_from()).is_some());
+        if !has_more {
+            self.report_from = Class::BOTH.map(Class::spare_from);
+        }
+        has_more
+    }
+
+    /// Whether the lane was not yet known to have memory to spare. From now on it is.
+    pub fn start_sparing(&mut self) -> bool {
+        std::mem::replace(&mut self.report_from, [u64::MAX; 2])[0] != u64::MAX
+    }
+
+    /// Brings this lane's share of the pool's `total` of live bytes up to date.
+    pub fn count_into(&mut self, total: &mut u64) {
+        *total = *total + self.live - std::mem::replace(&mut self.counted, self.live);
+    }
+
+    #[inline(always)]
+    pub fn allocate(&mut self, class: Class, len: u64) -> Option<Block> {
+        let (id, start) = self.heap(class).allocate(len)?;
+        Some(self.grant(Token::new(class, id), address(start), len))
+    }
+
+    /// Counts pieces that were cut from the heaps as one live block.
+    #[inline]
+    pub fn grant(&mut self, token: Token, ptr: DevicePtr, bytes: u64) -> Block {
+        self.live += bytes;
+        self.peak_live = self.peak_live.max(self.live);
+        Block { ptr, bytes, token: token.0.into() }
+    }
+
+    /// Lets `block` be named by its address alone.
+    #[inline]
+    pub fn index(&mut self, block: Block) {
+        self.table.insert(block.ptr.0, Token(block.token as u32));
+    }
+
+    /// The live block that `key` names, if it is this lane's.
+    #[inline]
+    pub fn find(&mut self, key: Key) -> Option<Token> {
+        let Some(token) = key.token else { return self.table.get(key.ptr.0) };
+        let ptr = match self.heap(token.class()).block(token.id())? {
+            (span, 0) => address(span.start),
+            (_, tag) => self.extras[tag as usize - 1].ptr,
+        };
+        (ptr == key.ptr).then_some(token)
+    }
+
+    /// Like [`find`](Self::find), but an address names the block no longer.
+    #[inline]
+    pub fn spend(&mut self, key: Key) -> Option<Token> {
+        if key.token.is_some() { self.find(key) } else { self.table.remove(key.ptr.0) }
+    }
+
+    /// Frees a block on the lane's own stream, or gives `None` if it is not this lane's.
+    #[inline(always)]
+    pub fn free(&mut self, key: Key) -> Option<Freed> {
+        let token = self.spend(key)?;
+        let (span, tag) = self.heap(token.class()).block(token.id())?;
+        if tag != 0 {
+            return Some(Freed::Pending(token));
+        }
+        self.live -= span.len();
+        Some(if self.free_piece(token.class(), token.id()) { Freed::Spare } else { Freed::Done })
+    }
+
+    #[inline(always)]
+    fn free_piece(&mut self, class: Class, id: Id) -> bool {
+        self.heap(class).free(id).expect(PIECE) >= self.report_from[class as usize]
+            && self.start_sparing()
+    }
+
+    /// The block's extra record, which is made on first use.
+    pub fn extra(&mut self, token: Token) -> &mut Extra {
+        let heap = &mut self.heaps[token.class() as usize];
+        let (span, mut tag) = heap.block(token.id()).expect(PIECE);
+        if tag == 0 {
+            let extra = Extra {
+                ptr: address(span.start),
+                pieces: SmallVec::new(),
+                view: None,
+                users: SmallVec::new(),
+            };
+            tag = self.extras.insert(extra) as u32 + 1;
+            heap.set_tag(token.id(), tag);
+        }
+        &mut self.extras[tag as usize - 1]
+    }
+
+    /// Where the block's bytes are in the heaps.
+    pub fn spans(&mut self, token: Token) -> SmallVec<[Span; 4]> {
+        let pieces = self.extra(token).pieces.clone();
+        let heap = self.heap(token.class());
+        [token.id()].iter().chain(&pieces).map(|&id| heap.block(id).expect(PIECE).0).collect()
+    }
+
+    /// Stops counting a block as live, and gives its users. Its pieces stay out of use.
+    pub fn park(&mut self, token: Token) -> SmallVec<[Arc<Timeline>; 2]> {
+        self.live -= self.spans(token).iter().map(|span| span.len()).sum::<u64>();
+        let extra = self.extra(token);
+        extra.ptr = DevicePtr::NULL;
+        std::mem::take(&mut extra.users)
+    }
+
+    /// Frees a parked block's pieces, and says whether the lane has news of memory to spare.
+    pub fn release(&mut self, token: Token) -> bool {
+        let extra = self.take_extra(token);
+        [token.id()]
+            .iter()
+            .chain(&extra.pieces)
+            .fold(false, |spare, &id| self.free_piece(token.class(), id) | spare)
+    }
+
+    /// Takes a parked block's pieces out of the lane.
+    pub fn surrender(&mut self, token: Token) -> (Vec<Span>, Option<Arc<ViewUsers>>) {
+        let extra = self.take_extra(token);
+        let heap = self.heap(token.class());
+        (
+            [token.id()]
+                .iter()
+                .chain(&extra.pieces)
+                .map(|&id| heap.remove(id).expect(PIECE))
+                .collect(),
+            extra.view,
+        )
+    }
+
+    fn take_extra(&mut self, token: Token) -> Extra {
+        let (_, tag) = self.heap(token.class()).block(token.id()).expect(PIECE);
+        self.extras.remove(tag as usize - 1)
+    }
+}

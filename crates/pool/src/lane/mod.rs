@@ -1,0 +1,40 @@
+//! What one stream owns: all that a hit touches.
+
+mod blocks;
+mod directory;
+mod table;
+
+use std::sync::Arc;
+
+pub use blocks::{Blocks, Class, Freed, Key, Token};
+pub use directory::Directory;
+use vramkit_sync::{CachePadded, SpinLock};
+
+use crate::order::Timeline;
+
+/// Never reused. A lane shares its id with its timeline.
+pub type LaneId = u64;
+
+/// Memory whose earlier uses all come before the later work of one timeline.
+pub struct Lane {
+    /// No driver call and no other lock of the pool is waited for under this one.
+    pub blocks: CachePadded<SpinLock<Blocks>>,
+    pub timeline: Arc<Timeline>,
+    /// For a graph's lane, the stream that was captured. It may go on using the graph's blocks.
+    pub captured: Option<Arc<Timeline>>,
+}
+
+impl Lane {
+    pub fn new(timeline: Timeline, captured: Option<Arc<Timeline>>) -> Self {
+        let blocks = Blocks::new(!timeline.is_graph());
+        Self {
+            blocks: CachePadded::new(SpinLock::new(blocks)),
+            timeline: Arc::new(timeline),
+            captured,
+        }
+    }
+
+    pub fn id(&self) -> LaneId {
+        self.timeline.id
+    }
+}

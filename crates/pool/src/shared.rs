@@ -1,0 +1,150 @@
+//! The slow paths of a pool, which do not depend on the type of its device.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use vramkit_core::{Block, DevicePtr, Error, RawStream, Request, Result};
+use vramkit_sync::{Mutex, MutexGuard};
+
+use crate::central::{Central, Estate, Mailbox, Miss, Patience};
+use crate::lane::{Blocks, Class, Freed, Key, Lane, Token};
+use crate::memory::Pages;
+use crate::order::{Cargo, Driver, Pending, Reach, add_user};
+use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
+
+/// A pool, as its handles share it. In the child of a fork it is forgotten, not dropped.
+pub struct Shared(ManuallyDrop<Parts>);
+
+struct Parts {
+    central: Mutex<Central>,
+    mailbox: Arc<Mailbox>,
+    estate: Arc<Estate>,
+    driver: Arc<Driver>,
+}
+
+impl Shared {
+    pub fn new(pages: Pages, driver: Arc<Driver>, limit: Option<u64>) -> Self {
+        let mailbox = Arc::new(Mailbox::default());
+        let central = Mutex::new(Central::new(driver.clone(), mailbox.clone(), pages, limit));
+        Self(ManuallyDrop::new(Parts { central, mailbox, estate: Arc::default(), driver }))
+    }
+
+    pub fn central(&self) -> MutexGuard<'_, Central> {
+        self.0.central.lock()
+    }
+
+    pub fn mailbox(&self) -> &Mailbox {
+        &self.0.mailbox
+    }
+
+    /// # Safety
+    ///
+    /// `stream` is alive.
+    pub unsafe fn capture_lane(
+        &self,
+        capture: u64,
+        stream: RawStream,
+        outer: &Lane,
+    ) -> Result<Arc<Lane>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.central().capture_lane(capture, stream, outer, &self.0.estate) }
+    }
+
+    pub fn allocate(&self, lane: &Arc<Lane>, request: Request, by_address: bool) -> Result<Block> {
+        if request.bytes == 0 {
+            return Ok(Block::EMPTY);
+        }
+        let padding = request.alignment.get().saturating_sub(ALIGNMENT.get());
+        let len = ALIGNMENT
+            .round_up(request.bytes.saturating_add(padding).min(LARGEST_REQUEST))
+            .unwrap_or(LARGEST_REQUEST);
+        let hit = lane.blocks.lock().allocate(Class::of(len), len);
+        let mut block =
+            hit.map_or_else(|| Miss::new(&mut self.central(), lane, len).serve(request.bytes), Ok)?;
+        if padding > 0 {
+            block.ptr = DevicePtr(request.alignment.round_down(block.ptr.0 + padding));
+            block.bytes -= padding;
+            lane.blocks.lock().extra(Token(block.token as u32)).ptr = block.ptr;
+        }
+        if by_address {
+            lane.blocks.lock().index(block);
+        }
+        Ok(block)
+    }
+
+    /// Runs `action` under the lock of the one lane that can have a block at `ptr`.
+    fn at_owner<T>(
+        &self,
+        ptr: DevicePtr,
+        action: impl FnOnce(&Arc<Lane>, &mut Blocks) -> Option<T>,
+    ) -> Result<T> {
+        let owner = self.0.mailbox.directory.owner(ptr);
+        owner
+            .and_then(|owner| action(&owner, &mut owner.blocks.lock()))
+            .ok_or(Error::UnknownBlock(ptr))
+    }
+
+    pub fn record_use(&self, lane: &Lane, key: Key) -> Result<()> {
+        self.at_owner(key.ptr, |owner, blocks| {
+            blocks.find(key).map(|token| note_use(blocks, token, owner, lane))
+        })
+    }
+
+    /// Does what is left after `lane` has tried to free a block by itself.
+    #[inline(never)]
+    pub fn finish_free(&self, lane: &Arc<Lane>, key: Key, freed: Option<Freed>) -> Result<()> {
+        match freed {
+            Some(Freed::Done) => {}
+            Some(Freed::Spare) => self.0.mailbox.donors.push(lane.id()),
+            Some(Freed::Pending(token)) => self.free_or_park(lane.clone(), token, lane),
+            None if key.ptr == DevicePtr::NULL => {}
+            None => {
+                let (owner, token) = self
+                    .at_owner(key.ptr, |owner, blocks| Some((owner.clone(), blocks.spend(key)?)))?;
+                self.free_or_park(owner, token, lane);
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees a block of `owner` on `lane`, or parks it if work of other timelines may use it.
+    fn free_or_park(&self, owner: Arc<Lane>, token: Token, lane: &Lane) {
+        let mut blocks = owner.blocks.lock();
+        note_use(&mut blocks, token, &owner, lane);
+        let users = blocks.park(token);
+        if users.is_empty() {
+            if blocks.release(token) {
+                self.0.mailbox.donors.push(owner.id());
+            }
+            return;
+        }
+        drop(blocks);
+        let fences = users.iter().map(|user| user.fence(Reach::Gentle)).collect();
+        self.0.mailbox.parked.push(Pending { fences, cargo: Cargo::Block(owner, token) });
+    }
+}
+
+/// Notes that `user` uses a block of `owner`. A graph's stream may use it outside the graph too.
+fn note_use(blocks: &mut Blocks, token: Token, owner: &Lane, user: &Lane) {
+    if user.id() != owner.id() {
+        let timelines = [&user.timeline].into_iter().chain(&user.captured).chain(&owner.captured);
+        for timeline in timelines.filter(|timeline| timeline.id != owner.id()) {
+            add_user(&mut blocks.extra(token).users, timeline);
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if self.0.driver.device.check_process().is_err() {
+            return;
+        }
+        // SAFETY: the parts are taken only here.
+        let Parts { central, estate, .. } = unsafe { ManuallyDrop::take(&mut self.0) };
+        let mut central = central.into_inner();
+        if central.has_live_graphs() {
+            let _ = central.trim(0, Patience::Wait);
+            estate.inherit(central);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The calls of one stream, and the hits among them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use vramkit_core::{Block, Capture, Device, DevicePtr, RawStream, Request, Result};
+
+use crate::lane::{Class, Freed, Key, Lane};
+use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
+use crate::{Pool, per_thread};
+
+/// A stream that a [`Pool`] serves, with an interface of bare pointers for frameworks.
+///
+/// Get one from [`Allocator::open`](vramkit_core::Allocator::open) or
+/// [`Stream::lane`](vramkit_core::Stream::lane). Dropping it closes the stream, even with work
+/// queued and blocks live. It may be used from any number of threads.
+///
+/// ```
+/// use vramkit_core::{Allocator, RawStream, Request};
+///
+/// let pool = vramkit_pool::Pool::new(vramkit_sim::SimDevice::default())?;
+/// // SAFETY: the legacy stream is never destroyed.
+/// let stream = unsafe { pool.open(RawStream::LEGACY) }?;
+/// let ptr = stream.allocate(Request::new(4096))?;
+/// // SAFETY: no work uses the block.
+/// unsafe { stream.free(ptr) }?;
+/// // SAFETY: the address names no block any more, which is an error and changes nothing.
+/// assert!(unsafe { stream.free(ptr) }.is_err());
+/// # Ok::<(), vramkit_core::Error>(())
+/// ```
+pub struct PoolStream<D: Device> {
+    pool: Pool<D>,
+    raw: RawStream,
+    /// `None` for the per-thread stream, which has a lane on each thread.
+    lane: Option<Arc<Lane>>,
+}
+
+impl<D: Device> PoolStream<D> {
+    /// # Safety
+    ///
+    /// `raw` belongs to the pool's device and outlives this value.
+    pub(crate) unsafe fn open(pool: Pool<D>, raw: RawStream) -> Result<Self> {
+        pool.device.check_process()?;
+        let raw = if raw.is_legacy() { RawStream::LEGACY } else { raw };
+        // SAFETY: the stream is closed when this value is dropped.
+        let lane =
+            (raw != RawStream::PER_THREAD).then(|| unsafe { pool.shared.central().open(raw) });
+        Ok(Self { pool, raw, lane })
+    }
+
+    /// The pool that serves this stream.
+    #[inline]
+    pub fn pool(&self) -> &Pool<D> {
+        &self.pool
+    }
+
+    /// A block for work queued on this stream from now on, or null for zero bytes.
+    #[inline]
+    pub fn allocate(&self, request: Request) -> Result<DevicePtr> {
+        self.allocate_block(request, true).map(|block| block.ptr)
+    }
+
+    /// Declares that this stream uses a block of [`allocate`](Self::allocate) too, up to its free.
+    ///
+    /// This only delays reuse. Ordering this stream after the allocation is the caller's job.
+    pub fn record_use(&self, ptr: DevicePtr) -> Result<()> {
+        self.record_use_of(Key::by_address(ptr))
+    }
+
+    /// Frees a block that any stream of the pool got from [`allocate`](Self::allocate), after the
+    /// work queued so far on this stream, on the block's own and on its declared users.
+    ///
+    /// Null does nothing. Any other address that is no such block is an error.
+    ///
+    /// # Safety
+    ///
+    /// If there is such a block, it is the caller's, and no other work uses it.
+    #[inline]
+    pub unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
+        self.free_block(Key::by_address(ptr))
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocate_block(&self, request: Request, by_address: bool) -> Result<Block> {
+        if let Some(lane) = self.running_lane()
+            && (1..LARGEST_REQUEST).contains(&request.bytes)
+            && request.alignment <= ALIGNMENT
+        {
+            let len = ALIGNMENT.round_down(request.bytes + ALIGNMENT.get() - 1);
+            let mut blocks = lane.blocks.lock();
+            if let Some(block) = blocks.allocate(Class::of(len), len) {
+                if by_address {
+                    blocks.index(block);
+                }
+                return Ok(block);
+            }
+        }
+        self.with_lane(|lane| self.pool.shared.allocate(lane, request, by_address))
+    }
+
+    pub(crate) fn record_use_of(&self, key: Key) -> Result<()> {
+        if key.ptr == DevicePtr::NULL {
+            return Ok(());
+        }
+        self.with_lane(|lane| self.pool.shared.record_use(lane, key))
+    }
+
+    #[inline(always)]
+    pub(crate) fn free_block(&self, key: Key) -> Result<()> {
+        match self.running_lane() {
+            Some(lane) => self.free_on(lane, key),
+            None => self.with_lane(|lane| self.free_on(lane, key)),
+        }
+    }
+
+    #[inline(always)]
+    fn free_on(&self, lane: &Arc<Lane>, key: Key) -> Result<()> {
+        let freed = lane.blocks.lock().free(key);
+        match freed {
+            Some(Freed::Done) => Ok(()),
+            _ => self.pool.shared.finish_free(lane, key, freed),
+        }
+    }
+
+    /// The lane that serves a call, where that is plain: no fork, no capture and no failure.
+    #[inline(always)]
+    fn running_lane(&self) -> Option<&Arc<Lane>> {
+        self.lane.as_ref().filter(|_| {
+            self.pool.device.check_process().is_ok() && matches!(self.capture(), Ok(Capture::None))
+        })
+    }
+
+    #[inline(always)]
+    fn capture(&self) -> vramkit_core::DeviceResult<Capture> {
+        // SAFETY: the stream is alive while it is open.
+        if self.raw.is_legacy() {
+            Ok(Capture::None)
+        } else {
+            unsafe { self.pool.device.capture(self.raw) }
+        }
+    }
+
+    /// Runs `action` on the lane that serves a call made now, by this thread.
+    #[inline(never)]
+    fn with_lane<T>(&self, action: impl FnOnce(&Arc<Lane>) -> Result<T>) -> Result<T> {
+        self.pool.device.check_process()?;
+        let shared = &self.pool.shared;
+        let capture = self.capture()?;
+        let on_stream = |lane: &Arc<Lane>| match capture {
+            // SAFETY: the stream is alive while it is open.
+            Capture::Active(id) => action(&unsafe { shared.capture_lane(id, self.raw, lane) }?),
+            // Nothing that a failed capture is given will ever run.
+            Capture::None | Capture::Blocked => action(lane),
+        };
+        match &self.lane {
+            Some(lane) => on_stream(lane),
+            None => per_thread::with_lane(shared, on_stream),
+        }
+    }
+}
+
+impl<D: Device> Drop for PoolStream<D> {
+    fn drop(&mut self) {
+        if self.lane.is_some() && self.pool.device.check_process().is_ok() {
+            self.pool.shared.central().close(self.raw);
+        }
+    }
+}
+
+impl<D: Device> fmt::Debug for PoolStream<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PoolStream").field(&self.raw.0).finish()
+    }
+}
