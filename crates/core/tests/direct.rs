@@ -1,0 +1,95 @@
+//! The direct allocator through the raw interface, and the out-of-memory report.
+
+use vramkit_core::{
+    Alignment, Allocator, Block, Direct, Error, OutOfMemory, Request, Shortage, Stream, Usage,
+};
+use vramkit_sim::{Lag, SimDevice};
+
+const MIB: u64 = 1 << 20;
+
+fn on_device_of(bytes: u64) -> (SimDevice, Stream<Direct<SimDevice>>) {
+    let device = SimDevice::builder().memory(bytes).lag(Lag::UntilWaitedFor).build();
+    (device.clone(), Stream::new(Direct::new(device)).unwrap())
+}
+
+#[test]
+fn blocks_are_aligned_and_counted() {
+    let (device, stream) = on_device_of(256 * MIB);
+    let (direct, lane) = (stream.allocator(), stream.lane());
+    assert_eq!(direct.allocate(lane, Request::new(0)).unwrap(), Block::EMPTY);
+    let blocks = [1, 256, 4096, 32 * MIB].map(|alignment| {
+        let request = Request::new(1000).aligned(Alignment::new(alignment).unwrap());
+        let block = direct.allocate(lane, request).unwrap();
+        assert_eq!(block.ptr.0 % alignment.max(direct.alignment().get()), 0);
+        device.claim(stream.raw(), block.ptr, block.bytes);
+        block
+    });
+    assert_eq!(direct.usage().live, 4000);
+    for block in blocks.into_iter().chain([Block::EMPTY]) {
+        device.release(block.ptr);
+        // SAFETY: each block came from this allocator, and is freed once.
+        unsafe { direct.free(lane, block) }.unwrap();
+    }
+    assert_eq!((direct.usage().live, direct.usage().peak_live), (0, 4000));
+    assert_eq!(device.counters().held_bytes, 0);
+    device.assert_no_faults();
+}
+
+#[test]
+fn a_full_device_reports_a_request_that_then_fits() {
+    let (device, stream) = on_device_of(64 * MIB);
+    let _live = stream.unspecified::<u8>(32 << 20).unwrap();
+    device.set_foreign_bytes(21 * MIB);
+    for requested in [16 * MIB, u64::MAX] {
+        let Err(Error::OutOfMemory(report)) = stream.unspecified::<u8>(requested as usize) else {
+            panic!("{requested} bytes must not fit");
+        };
+        assert_eq!((report.requested, report.shortage), (requested, Shortage::Device));
+        assert_eq!((report.usage.live, report.largest_fit), (32 * MIB, 10 * MIB));
+        let text = report.to_string();
+        assert!(
+            text.contains("There is no limit, but the device has only 11.0 MiB left"),
+            "{text}"
+        );
+        assert!(text.contains("The device is full"), "{text}");
+        stream.unspecified::<u8>(report.largest_fit as usize).unwrap();
+    }
+}
+
+fn at_the_limit(usage: Usage) -> OutOfMemory {
+    let full = 64 * MIB;
+    let usage = Usage { limit: Some(full), held: full, peak_held: full, peak_live: full, ..usage };
+    OutOfMemory { requested: 8 * MIB, shortage: Shortage::Limit, room: 0, largest_fit: MIB, usage }
+}
+
+#[test]
+fn the_report_says_what_is_stuck_and_why() {
+    let report = at_the_limit(Usage {
+        live: 32 * MIB,
+        stuck_in_pages: 20 * MIB,
+        awaiting_work: 8 * MIB,
+        kept_for_graphs: 4 * MIB,
+        ..Usage::default()
+    });
+    assert!(report.is_fragmentation());
+    let text = report.to_string();
+    for words in [
+        "cannot allocate 8.0 MiB",
+        "The limit is 64.0 MiB; 32.0 MiB is live (peak 64.0 MiB) and 64.0 MiB is held",
+        "20.0 MiB is stuck in pages",
+        "8.0 MiB awaits queued work",
+        "4.0 MiB is kept for graphs",
+        "The largest request that would fit is 1.0 MiB",
+        "split the request",
+    ] {
+        assert!(text.contains(words), "{words:?} is not in: {text}");
+    }
+}
+
+#[test]
+fn the_report_blames_the_limit_when_all_is_live() {
+    let report = at_the_limit(Usage { live: 64 * MIB, ..Usage::default() });
+    assert!(!report.is_fragmentation());
+    let text = report.to_string();
+    assert!(text.contains("exceed the limit") && !text.contains("stuck"), "{text}");
+}
