@@ -1,0 +1,80 @@
+//! The command line.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser};
+
+/// GPU memory tools.
+#[derive(Debug, Parser)]
+#[command(name = "vramkit", version)]
+pub enum Command {
+    /// Run allocation traces through the pool, and show how much memory it held.
+    #[command(after_help = "Exits with 1 if a trace does not fit, and with 2 on any other error.")]
+    Replay(ReplayArguments),
+}
+
+#[derive(Debug, Args)]
+pub struct ReplayArguments {
+    /// CSV with the columns op,id,bytes,stream, plain or gzipped [default: the bundled traces]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// A simulated GPU, or a real one by its number
+    #[arg(long, value_name = "sim|cuda:N", default_value = "sim")]
+    pub device: DeviceChoice,
+
+    /// The most that the pool may hold, such as 12GiB (binary), 12GB (decimal) or a count of bytes
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit, allow_hyphen_values = true)]
+    pub limit: Option<u64>,
+
+    /// Print one JSON object a line, not a table
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceChoice {
+    Sim,
+    Cuda(u32),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "sim" => Some(Self::Sim),
+            "cuda" => Some(Self::Cuda(0)),
+            _ => {
+                text.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()).map(Self::Cuda)
+            }
+        }
+        .ok_or("a device is `sim`, or `cuda:N` with a GPU's number, such as `cuda:0`")
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sim => f.write_str("sim"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
+fn parse_limit(text: &str) -> Result<u64, &'static str> {
+    const NOT_POSITIVE: &str = "a limit must be at least one byte; leave it out to have none";
+    match text.parse() {
+        Ok(ByteSize(0)) => Err(NOT_POSITIVE),
+        // The parser saturates.
+        Ok(ByteSize(u64::MAX)) => Err("a limit must be below 16 EiB"),
+        Ok(ByteSize(bytes)) => Ok(bytes),
+        Err(_) if text.strip_prefix('-').is_some_and(|rest| rest.parse::<ByteSize>().is_ok()) => {
+            Err(NOT_POSITIVE)
+        }
+        Err(_) => Err("a limit is a size such as 12GiB, 1.5GB or 1048576"),
+    }
+}

@@ -1,1 +1,0 @@
-//! The vramkit program.
