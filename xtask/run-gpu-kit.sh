@@ -2,7 +2,6 @@
 # Runs every test, example and benchmark of the kit on GPU 0. Exits 1 if any of them failed.
 cd "$(dirname "$0")" || exit 2
 export VRAMKIT_TEST_GPU=1
-export LD_LIBRARY_PATH="$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 
 summary=
 failures=0
@@ -19,7 +18,12 @@ run() {
 }
 
 # One test at a time, because they all share the device's memory.
-for program in tests/*; do run "$program" --test-threads 1; done
+for program in tests/*; do
+    case $program in
+        *.so) ;;
+        *) run "$program" --test-threads 1 ;;
+    esac
+done
 for program in examples/*; do run "$program" cuda; done
 run bin/vramkit replay --device cuda:0
 for program in benches/*; do run "$program" --device cuda:0; done

@@ -11,7 +11,7 @@ use crate::cargo::{self, Artifact};
 const MIB: u64 = 1 << 20;
 const MAX_BYTES: u64 = 60 * MIB;
 
-/// One folder of the kit. The script knows how to run what is in each.
+/// Targets to pack. The script tells by their folder how to run them.
 struct Part {
     folder: &'static str,
     package: &'static str,
@@ -24,7 +24,8 @@ const PARTS: [Part; 5] = [
     Part { folder: "examples", package: "vramkit", targets: "--examples", kind: "example" },
     Part { folder: "benches", package: "vramkit-benches", targets: "--bins", kind: "bin" },
     Part { folder: "bin", package: "vramkit-cli", targets: "--bins", kind: "bin" },
-    Part { folder: "lib", package: "vramkit-capi", targets: "--lib", kind: "cdylib" },
+    // Tests look for shared libraries beside themselves, where cargo puts them.
+    Part { folder: "tests", package: "vramkit-capi", targets: "--lib", kind: "cdylib" },
 ];
 
 pub fn pack() -> Result<()> {
