@@ -50,6 +50,7 @@ impl ClassSet {
     }
 
     /// The highest member that is less than `class`.
+    #[inline]
     pub fn below(&self, class: usize) -> Option<usize> {
         let last = class.checked_sub(1)?;
         let near = self.words[last / 64] & u64::MAX >> (63 - last % 64);

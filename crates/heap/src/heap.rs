@@ -2,7 +2,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::iter::successors;
+use core::iter::{from_fn, successors};
 
 use crate::Span;
 use crate::classes::{CLASSES, ClassSet, class_of};
@@ -98,7 +98,7 @@ impl Heap {
     /// Cuts a block of `len` from a free range, and gives its id and its start.
     ///
     /// Gives `None` for zero, or where [`fit`](Self::fit) does.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, len: u64) -> Option<(Id, u64)> {
         let Id(index) = self.fit(len)?;
         let node = *self.node(index);
@@ -114,7 +114,7 @@ impl Heap {
     /// The free range that a block of `len` would be cut from.
     ///
     /// To stay in constant time it may overlook a range that is under 4% longer than `len`.
-    #[inline]
+    #[inline(always)]
     pub fn fit(&self, len: u64) -> Option<Id> {
         if len == 0 {
             return None;
@@ -133,7 +133,7 @@ impl Heap {
     /// Frees a block, and gives the length of the free range that it is now part of.
     ///
     /// Gives `None`, and changes nothing, if `block` names no block.
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, block: Id) -> Option<u64> {
         self.block(block)?;
         Some(self.join_and_list(block.0))
@@ -165,9 +165,15 @@ impl Heap {
 
     /// The free ranges, from long to short. Those within 4% of each other come in any order.
     pub fn free_ranges(&self) -> impl Iterator<Item = (Id, Span)> {
-        successors(self.classes.below(CLASSES), |&class| self.classes.below(class))
-            .flat_map(|class| self.members(class))
-            .map(|index| (Id(index), self.node(index).span()))
+        let (mut class, mut index) = (CLASSES, NIL);
+        from_fn(move || {
+            if index == NIL {
+                class = self.classes.below(class)?;
+                index = self.lists[class];
+            }
+            let node = self.node(index);
+            Some((Id(core::mem::replace(&mut index, node.next)), node.span()))
+        })
     }
 
     /// Makes a block of exactly `span`, or gives `None` unless it is a part of the free `range`.

@@ -5,7 +5,7 @@ use vramkit_core::{Device, Error, Result};
 use crate::Pool;
 use crate::memory::Pages;
 use crate::order::Driver;
-use crate::policy::Growth;
+use crate::policy::{Growth, LARGEST_REQUEST};
 use crate::shared::Shared;
 
 /// The settings of a [`Pool`]. The defaults suit a job that has the device to itself.
@@ -58,12 +58,9 @@ impl<D: Device> PoolBuilder<D> {
             );
             return Err(Error::invalid(why));
         }
-        let growth =
-            Growth { granule, ceiling: self.limit.unwrap_or(u64::MAX).min(info.total_bytes) };
-        let batch = self
-            .reservation
-            .unwrap_or(growth.ceiling.saturating_mul(2))
-            .min(crate::policy::LARGEST_REQUEST);
+        let ceiling = self.limit.unwrap_or(u64::MAX).min(info.total_bytes);
+        let growth = Growth::new(granule, ceiling);
+        let batch = self.reservation.unwrap_or(ceiling.saturating_mul(2)).min(LARGEST_REQUEST);
         let pages = Pages::new(
             device.clone(),
             growth,

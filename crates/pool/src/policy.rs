@@ -2,17 +2,6 @@
 
 use vramkit_core::Alignment;
 
-pub fn knob_value(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-macro_rules! knob {
-    ($n:literal, $d:expr) => {{
-        static K: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
-        *K.get_or_init(|| crate::policy::knob_value($n, $d))
-    }};
-}
-
-pub(crate) use knob;
 const MIB: u64 = 1 << 20;
 
 /// Every block's alignment, and the unit of its size. Textures need this much.
@@ -21,10 +10,10 @@ pub const ALIGNMENT: Alignment = Alignment::of_bytes::<512>();
 /// Shorter blocks have pages of their own, so that they never split or pin a long range.
 pub const LARGE_FROM: u64 = MIB;
 
-/// A small heap offers a free range to other streams from this length on.
+/// A small heap offers a free range to others from this length on.
 pub const SMALL_SPARE_FROM: u64 = 4 * MIB;
 
-/// No request may be larger, so sums of sizes and addresses cannot overflow.
+/// Larger requests are cut to this, which still fits nowhere, so that no sum can overflow.
 pub const LARGEST_REQUEST: u64 = 1 << 56;
 
 /// How many streams with unfinished work one miss asks about before it gives up on them.
@@ -40,47 +29,52 @@ pub const VIEWS: usize = 256;
 #[derive(Clone, Copy, Debug)]
 pub struct Growth {
     pub granule: Alignment,
-    /// The limit, or the device's memory if that is less.
-    pub ceiling: u64,
+    largest_page: u64,
 }
 
 impl Growth {
+    /// For a pool that can hold at most `ceiling` bytes.
+    pub fn new(granule: Alignment, ceiling: u64) -> Self {
+        // The driver's time grows with the number of pages, and the memory that live blocks pin
+        // with their size. A square root balances the two: 4 MiB for 1 GiB, 32 MiB for 64 GiB.
+        let balanced = (128 * ceiling.isqrt()).min(32 * MIB);
+        Self { granule, largest_page: granule.round_down(balanced).max(granule.get()) }
+    }
+
     pub fn round_up(self, bytes: u64) -> u64 {
         self.granule.round_down(bytes + (self.granule.get() - 1))
     }
 
-    /// The driver's time goes by the page, and so does the memory that a live block can pin.
-    fn largest_page(self) -> u64 {
-        self.granule
-            .round_down((self.ceiling / knob!("CEIL", 1024)).min(knob!("PMAX", 32) * MIB))
-            .max(self.granule.get())
-    }
-
     /// The size of the pages that bring a pool to `held` bytes for a block of `request`.
     pub fn page(self, held: u64, request: u64) -> u64 {
-        self.round_up((held / knob!("PDIV", 128)).max(request / knob!("RDIV", 16)).max(1))
-            .min(self.largest_page())
+        self.round_up((held / 256).max(request / 12).max(1)).min(self.largest_page)
     }
 
     /// How much to take when `missing` bytes are missing: a large pool does not grow by crumbs.
     pub fn large_step(self, held: u64, missing: u64) -> u64 {
-        self.round_up(missing.max((held / knob!("MINDIV", 1024)).min(self.largest_page())))
+        self.round_up(missing.max((held / 2048).min(self.largest_page)))
     }
 
     /// How much to add to a small heap of `total` bytes for a block of `request`.
     pub fn small_step(self, total: u64, request: u64) -> u64 {
-        self.round_up(request.max((total / knob!("SDIV", 32)).min(self.largest_page())))
+        self.round_up(request.max((total / 32).min(self.largest_page)))
     }
+}
+
+/// Whether so few blocks of `len` fit the pool that the place of each decides whether the next
+/// must be stitched. Such a block is placed with every stream's free ranges in sight.
+pub fn is_bulky(len: u64, held: u64) -> bool {
+    len >= held / 24
 }
 
 /// Up to this much the pool grows rather than stitches.
 pub fn stitch_above(peak_live: u64) -> u64 {
-    peak_live + peak_live / knob!("SLACK", 512)
+    peak_live + peak_live / 1024
 }
 
 /// Past this much, small and large blocks use each other's pages before the pool grows.
 pub fn mix_above(peak_live: u64) -> u64 {
-    peak_live + peak_live / knob!("MIX", 64) + knob!("MIX0", 64) * MIB
+    peak_live + peak_live / 256 + 32 * MIB
 }
 
 /// What growth leaves to other libraries, as long as waiting for queued work can serve instead.

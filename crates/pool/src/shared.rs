@@ -7,7 +7,7 @@ use vramkit_core::{Block, DevicePtr, Error, RawStream, Request, Result};
 use vramkit_sync::{Mutex, MutexGuard};
 
 use crate::central::{Central, Estate, Mailbox, Miss, Patience};
-use crate::lane::{Blocks, Class, Freed, Key, Lane, Token};
+use crate::lane::{Blocks, Freed, Key, Lane, Token};
 use crate::memory::Pages;
 use crate::order::{Cargo, Driver, Pending, Reach, add_user};
 use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
@@ -58,7 +58,7 @@ impl Shared {
         let len = ALIGNMENT
             .round_up(request.bytes.saturating_add(padding).min(LARGEST_REQUEST))
             .unwrap_or(LARGEST_REQUEST);
-        let hit = lane.blocks.lock().allocate(Class::of(len), len);
+        let hit = lane.hit(Request::new(len), false);
         let mut block =
             hit.map_or_else(|| Miss::new(&mut self.central(), lane, len).serve(request.bytes), Ok)?;
         if padding > 0 {
@@ -91,6 +91,7 @@ impl Shared {
     }
 
     /// Does what is left after `lane` has tried to free a block by itself.
+    #[cold]
     #[inline(never)]
     pub fn finish_free(&self, lane: &Arc<Lane>, key: Key, freed: Option<Freed>) -> Result<()> {
         match freed {

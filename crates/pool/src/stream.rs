@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use vramkit_core::{Block, Capture, Device, DevicePtr, RawStream, Request, Result};
 
-use crate::lane::{Class, Freed, Key, Lane};
-use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
+use crate::lane::{Freed, Key, Lane};
+
 use crate::{Pool, per_thread};
 
 /// A stream that a [`Pool`] serves, with an interface of bare pointers for frameworks.
@@ -83,18 +83,16 @@ impl<D: Device> PoolStream<D> {
     #[inline(always)]
     pub(crate) fn allocate_block(&self, request: Request, by_address: bool) -> Result<Block> {
         if let Some(lane) = self.running_lane()
-            && (1..LARGEST_REQUEST).contains(&request.bytes)
-            && request.alignment <= ALIGNMENT
+            && let Some(block) = lane.hit(request, by_address)
         {
-            let len = ALIGNMENT.round_down(request.bytes + ALIGNMENT.get() - 1);
-            let mut blocks = lane.blocks.lock();
-            if let Some(block) = blocks.allocate(Class::of(len), len) {
-                if by_address {
-                    blocks.index(block);
-                }
-                return Ok(block);
-            }
+            return Ok(block);
         }
+        self.allocate_slowly(request, by_address)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn allocate_slowly(&self, request: Request, by_address: bool) -> Result<Block> {
         self.with_lane(|lane| self.pool.shared.allocate(lane, request, by_address))
     }
 
@@ -109,8 +107,14 @@ impl<D: Device> PoolStream<D> {
     pub(crate) fn free_block(&self, key: Key) -> Result<()> {
         match self.running_lane() {
             Some(lane) => self.free_on(lane, key),
-            None => self.with_lane(|lane| self.free_on(lane, key)),
+            None => self.free_slowly(key),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn free_slowly(&self, key: Key) -> Result<()> {
+        self.with_lane(|lane| self.free_on(lane, key))
     }
 
     #[inline(always)]
@@ -125,9 +129,10 @@ impl<D: Device> PoolStream<D> {
     /// The lane that serves a call, where that is plain: no fork, no capture and no failure.
     #[inline(always)]
     fn running_lane(&self) -> Option<&Arc<Lane>> {
-        self.lane.as_ref().filter(|_| {
-            self.pool.device.check_process().is_ok() && matches!(self.capture(), Ok(Capture::None))
-        })
+        let lane = self.lane.as_ref()?;
+        let runs =
+            self.pool.device.check_process().is_ok() && matches!(self.capture(), Ok(Capture::None));
+        runs.then_some(lane)
     }
 
     #[inline(always)]
@@ -141,7 +146,6 @@ impl<D: Device> PoolStream<D> {
     }
 
     /// Runs `action` on the lane that serves a call made now, by this thread.
-    #[inline(never)]
     fn with_lane<T>(&self, action: impl FnOnce(&Arc<Lane>) -> Result<T>) -> Result<T> {
         self.pool.device.check_process()?;
         let shared = &self.pool.shared;

@@ -7,7 +7,7 @@ use vramkit_core::RawStream;
 
 use super::{Central, Member};
 use crate::lane::{Class, Lane, LaneId};
-use crate::order::{Cargo, Pending, Reach, Source, Timeline};
+use crate::order::{Cargo, Pending, Ranges, Reach, Source, Timeline};
 use crate::policy::POLLS;
 
 impl Central {
@@ -84,10 +84,10 @@ impl Central {
         let mut blocks = lane.blocks.lock();
         blocks.count_into(&mut self.live);
         self.peak_live = self.peak_live.max(blocks.peak_live);
-        let ranges = Class::BOTH
-            .into_iter()
-            .flat_map(|class| blocks.take_longest(class, 0, usize::MAX))
-            .collect();
+        let mut ranges = Ranges::new();
+        for class in Class::BOTH {
+            blocks.take_longest(class, 0, usize::MAX, &mut ranges);
+        }
         if blocks.owns_nothing() {
             self.lanes.remove(&lane.id());
         }

@@ -60,11 +60,12 @@ impl<'a> Miss<'a> {
             };
             self.adopt(lent);
         }
-        if class == Class::Large {
+        if class == Class::Large && policy::is_bulky(self.len, self.central.pages.held) {
+            self.central.harvest(self.lane, u64::MAX, POLLS);
+        } else if class == Class::Large {
             self.central.harvest(self.lane, self.len, POLLS);
-            if crate::policy::knob!("QUICK", 1) == 1
-                && let Some(span) =
-                    take_up_to(&mut self.central.commons[class as usize], self.len, self.len)
+            if let Some(span) =
+                take_up_to(&mut self.central.commons[class as usize], self.len, self.len)
             {
                 return Ok(Some(self.allocate_in(class, span)));
             }
@@ -80,7 +81,10 @@ impl<'a> Miss<'a> {
                 return Ok(block);
             }
         }
-        self.place_large()
+        let mut picture = std::mem::take(&mut self.central.picture);
+        let placed = self.place_large(&mut picture);
+        self.central.picture = picture;
+        placed
     }
 
     fn place_small(&mut self) -> Result<Option<Block>> {
@@ -106,26 +110,26 @@ impl<'a> Miss<'a> {
         Ok(span.map(|span| self.allocate_in(Class::Small, span)))
     }
 
-    fn place_large(&mut self) -> Result<Option<Block>> {
+    fn place_large(&mut self, picture: &mut Picture) -> Result<Option<Block>> {
         let (lane, len) = (self.lane, self.len);
         loop {
             let mut blocks = lane.blocks.lock();
             blocks.count_into(&mut self.central.live);
             let commons = &self.central.commons[Class::Large as usize];
-            let picture = Picture::new(
+            picture.draw(
                 blocks.heap(Class::Large),
                 commons,
                 if self.thorough { u64::MAX } else { len },
             );
             let free = &picture.free;
-            if let Some(range) = free.best_fit(len) {
-                let token = self.claim(&mut blocks, &picture, &[Span::new(range.start, len)]);
+            if let Some(range) = free.first_fit(len) {
+                let token = self.claim(&mut blocks, picture, &[range]);
                 return Ok(Some(blocks.grant(token, address(range.start), len)));
             }
             let mut missing = len;
             if self.central.pages.can_stitch() {
                 if let Some((at, pieces, users)) = self.central.views.find(free, len) {
-                    let token = self.claim(&mut blocks, &picture, &pieces);
+                    let token = self.claim(&mut blocks, picture, &pieces);
                     return Ok(Some(self.grant_stitched(&mut blocks, token, at, users)));
                 }
                 let frontier = self.central.pages.frontier(len);
@@ -137,7 +141,7 @@ impl<'a> Miss<'a> {
                 {
                     match free.stitch(&self.central.pages, len) {
                         Ok(pieces) => {
-                            let token = self.claim(&mut blocks, &picture, &pieces);
+                            let token = self.claim(&mut blocks, picture, &pieces);
                             drop(blocks);
                             return self.stitch(token, &pieces).map(Some);
                         }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 pub use giving_back::Patience;
 pub use graphs::Estate;
 pub use miss::Miss;
+use picture::Picture;
 use vramkit_core::RawStream;
 use vramkit_heap::Heap;
 use vramkit_sync::Queue;
@@ -45,6 +46,8 @@ pub struct Central {
     /// Free ranges of each class on which all work has ended, so that any lane may take them.
     commons: [Heap; 2],
     backlog: Backlog,
+    /// Kept from miss to miss for its storage.
+    picture: Picture,
     /// The lanes that are open or still own memory.
     lanes: BTreeMap<LaneId, Member>,
     last_lane: LaneId,
@@ -81,6 +84,7 @@ impl Central {
             views: Views::default(),
             commons: Default::default(),
             backlog: Backlog::default(),
+            picture: Picture::default(),
             lanes: BTreeMap::new(),
             last_lane: 0,
             open: HashMap::new(),

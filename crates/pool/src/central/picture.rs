@@ -8,6 +8,7 @@ const DRAWN: &str = "a picture's ranges are free, and no two pieces share one";
 /// The long free ranges of a lane's heap and of the commons, seen as one.
 ///
 /// Only what a block takes leaves the commons. The rest stays known to be finished.
+#[derive(Default)]
 pub struct Picture {
     pub free: FreeMap,
     own: Vec<(Id, Span)>,
@@ -15,10 +16,10 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// Has enough ranges for a block of `len`, however many the heaps have.
-    pub fn new(own: &Heap, commons: &Heap, len: u64) -> Self {
-        let longest = |heap: &Heap| {
-            let mut ranges = Vec::with_capacity(RANGES);
+    /// Takes in enough ranges for a block of `len`, however many the heaps have.
+    pub fn draw(&mut self, own: &Heap, commons: &Heap, len: u64) {
+        for (ranges, heap) in [(&mut self.own, own), (&mut self.common, commons)] {
+            ranges.clear();
             let mut bytes = 0;
             for (id, span) in heap.free_ranges() {
                 if ranges.len() >= RANGES && bytes / 2 >= len {
@@ -27,10 +28,8 @@ impl Picture {
                 bytes += span.len();
                 ranges.push((id, span));
             }
-            ranges
-        };
-        let (own, common) = (longest(own), longest(commons));
-        Self { free: own.iter().chain(&common).map(|&(_, span)| span).collect(), own, common }
+        }
+        self.free.refill(self.own.iter().chain(&self.common).map(|&(_, span)| span));
     }
 
     /// Makes `piece` a block of `own`, and calls `moved` for each part that came from the commons.

@@ -1,7 +1,6 @@
 //! Serving a request when the pool cannot grow: with memory on which work is still queued.
 
 use vramkit_core::{Block, DeviceErrorKind, Error, OutOfMemory, Result};
-use vramkit_heap::Span;
 
 use super::{Miss, Patience};
 use crate::lane::Class;
@@ -23,8 +22,8 @@ impl Miss<'_> {
             }
             let free = self.central.reachable(Some(self.lane));
             let pages = &self.central.pages;
-            let plan = match free.best_fit(self.len) {
-                Some(range) => Ok([Span::new(range.start, self.len)].into_iter().collect()),
+            let plan = match free.first_fit(self.len) {
+                Some(range) => Ok([range].into_iter().collect()),
                 None if pages.can_stitch() => free.stitch(pages, self.len),
                 None => Err(free.whole_pages(pages).bytes()),
             };

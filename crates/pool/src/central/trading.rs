@@ -94,18 +94,8 @@ impl Central {
             let mut blocks = lane.blocks.lock();
             blocks.count_into(&mut self.live);
             let mut ranges = Ranges::new();
-            let heap = blocks.heap(Class::Large);
-            match (crate::policy::knob!("HARV", 0), heap.fit(len)) {
-                (1, Some(id)) => ranges.push((Class::Large, heap.remove(id).unwrap())),
-                (2, Some(_)) => {
-                    let (id, _) = heap.allocate(len).unwrap();
-                    ranges.push((Class::Large, heap.remove(id).unwrap()))
-                }
-                _ => {
-                    for class in Class::BOTH {
-                        ranges.extend(blocks.take_longest(class, class.spare_from(), RANGES))
-                    }
-                }
+            for class in Class::BOTH {
+                blocks.take_longest(class, class.spare_from(), RANGES, &mut ranges);
             }
             if blocks.keep_sparing() {
                 still_sparing.push(id);

@@ -134,12 +134,18 @@ impl Blocks {
         &mut self.heaps
     }
 
-    /// Takes out up to `count` of the longest free ranges, none much shorter than `least`.
-    pub fn take_longest(&mut self, class: Class, least: u64, count: usize) -> Ranges {
+    /// Moves up to `count` of the longest free ranges, none shorter than `least`, to `taken`.
+    pub fn take_longest(&mut self, class: Class, least: u64, count: usize, taken: &mut Ranges) {
         let heap = self.heap(class);
-        let longest = heap.free_ranges().take_while(|(_, span)| span.len() >= least).take(count);
-        let ids = SmallVec::<[Id; 8]>::from_iter(longest.map(|(id, _)| id));
-        ids.into_iter().filter_map(|id| Some((class, heap.remove(id)?))).collect()
+        for _ in 0..count {
+            let Some((id, span)) =
+                heap.free_ranges().next().filter(|(_, span)| span.len() >= least)
+            else {
+                break;
+            };
+            heap.remove(id);
+            taken.push((class, span));
+        }
     }
 
     pub fn owns_nothing(&self) -> bool {
@@ -188,7 +194,7 @@ impl Blocks {
     }
 
     /// The live block that `key` names, if it is this lane's.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, key: Key) -> Option<Token> {
         let Some(token) = key.token else { return self.table.get(key.ptr.0) };
         let ptr = match self.heap(token.class()).block(token.id())? {
@@ -199,7 +205,7 @@ impl Blocks {
     }
 
     /// Like [`find`](Self::find), but an address names the block no longer.
-    #[inline]
+    #[inline(always)]
     pub fn spend(&mut self, key: Key) -> Option<Token> {
         if key.token.is_some() { self.find(key) } else { self.table.remove(key.ptr.0) }
     }
@@ -240,15 +246,17 @@ impl Blocks {
     }
 
     /// Where the block's bytes are in the heaps.
-    pub fn spans(&mut self, token: Token) -> SmallVec<[Span; 4]> {
-        let pieces = self.extra(token).pieces.clone();
-        let heap = self.heap(token.class());
-        [token.id()].iter().chain(&pieces).map(|&id| heap.block(id).expect(PIECE).0).collect()
+    pub fn spans(&self, token: Token) -> impl Iterator<Item = Span> {
+        let piece = move |id| self.heaps[token.class() as usize].block(id).expect(PIECE);
+        let (first, tag) = piece(token.id());
+        let others =
+            tag.checked_sub(1).map_or(&[][..], |index| &self.extras[index as usize].pieces);
+        [first].into_iter().chain(others.iter().map(move |&id| piece(id).0))
     }
 
     /// Stops counting a block as live, and gives its users. Its pieces stay out of use.
     pub fn park(&mut self, token: Token) -> SmallVec<[Arc<Timeline>; 2]> {
-        self.live -= self.spans(token).iter().map(|span| span.len()).sum::<u64>();
+        self.live -= self.spans(token).map(Span::len).sum::<u64>();
         let extra = self.extra(token);
         extra.ptr = DevicePtr::NULL;
         std::mem::take(&mut extra.users)

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use smallvec::SmallVec;
 use vramkit_core::DevicePtr;
 use vramkit_heap::Span;
 use vramkit_sync::SpinLock;
@@ -31,23 +32,25 @@ impl Directory {
     fn set(&self, span: Span, owner: Weak<Lane>) {
         let (start, end) = (address(span.start).0, address(span.end).0);
         let mut starts = self.0.lock();
-        let (mut before, mut after, mut inside) = (Weak::new(), None, 0);
+        let (mut before, mut after, mut inside) = (None, None, SmallVec::<[u64; 8]>::new());
         for (&at, lane) in starts.range(..=end).rev() {
-            after.get_or_insert_with(|| lane.clone());
+            after.get_or_insert(lane);
             if at < start {
-                before = lane.clone();
+                before = Some(lane);
                 break;
             }
-            inside += 1;
+            inside.push(at);
         }
-        if inside > 0 {
-            starts.extract_if(start..=end, |_, _| true).for_each(drop);
-        }
-        let after = after.unwrap_or_default();
-        if !after.ptr_eq(&owner) {
+        let continues = before.unwrap_or(&Weak::new()).ptr_eq(&owner);
+        let after = after.cloned().unwrap_or_default();
+        let resumes = !after.ptr_eq(&owner);
+        // An entry that is set below is overwritten in place, which spares the tree its rebalancing.
+        inside.retain(|&mut at| (at != start || continues) && (at != end || !resumes));
+        inside.iter().for_each(|at| drop(starts.remove(at)));
+        if resumes {
             starts.insert(end, after);
         }
-        if !before.ptr_eq(&owner) {
+        if !continues {
             starts.insert(start, owner);
         }
     }

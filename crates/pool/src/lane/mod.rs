@@ -8,9 +8,11 @@ use std::sync::Arc;
 
 pub use blocks::{Blocks, Class, Freed, Key, Token};
 pub use directory::Directory;
+use vramkit_core::{Block, Request};
 use vramkit_sync::{CachePadded, SpinLock};
 
 use crate::order::Timeline;
+use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
 
 /// Never reused. A lane shares its id with its timeline.
 pub type LaneId = u64;
@@ -32,6 +34,21 @@ impl Lane {
             timeline: Arc::new(timeline),
             captured,
         }
+    }
+
+    /// Serves an ordinary request from the lane's own free ranges, if they can.
+    #[inline(always)]
+    pub fn hit(&self, request: Request, by_address: bool) -> Option<Block> {
+        if !(1..LARGEST_REQUEST).contains(&request.bytes) || request.alignment > ALIGNMENT {
+            return None;
+        }
+        let len = ALIGNMENT.round_down(request.bytes + ALIGNMENT.get() - 1);
+        let mut blocks = self.blocks.lock();
+        let block = blocks.allocate(Class::of(len), len)?;
+        if by_address {
+            blocks.index(block);
+        }
+        Some(block)
     }
 
     pub fn id(&self) -> LaneId {

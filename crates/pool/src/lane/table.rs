@@ -50,7 +50,7 @@ impl Table {
     }
 
     /// `address` must be neither zero nor present.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, address: u64, token: Token) {
         if self.room == 0 {
             self.grow();
@@ -68,7 +68,7 @@ impl Table {
         (found != 0).then_some(token)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, address: u64) -> Option<Token> {
         let slot = self.probe(address);
         let (found, token) = self.slots[slot];

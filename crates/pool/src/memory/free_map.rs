@@ -35,7 +35,18 @@ impl Joinable {
 
 impl FromIterator<Span> for FreeMap {
     fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
-        let mut ranges = Vec::from_iter(spans);
+        let mut map = Self::default();
+        map.refill(spans);
+        map
+    }
+}
+
+impl FreeMap {
+    /// Replaces the ranges, and keeps their storage.
+    pub fn refill(&mut self, spans: impl IntoIterator<Item = Span>) {
+        let ranges = &mut self.0;
+        ranges.clear();
+        ranges.extend(spans);
         ranges.sort_unstable_by_key(|range| range.start);
         ranges.dedup_by(|next, range| {
             let touches = range.end >= next.start;
@@ -44,11 +55,8 @@ impl FromIterator<Span> for FreeMap {
             }
             touches
         });
-        Self(ranges)
     }
-}
 
-impl FreeMap {
     pub fn ranges(&self) -> &[Span] {
         &self.0
     }
@@ -63,7 +71,8 @@ impl FreeMap {
 
     /// The range that has the byte at `position`.
     pub fn range_at(&self, position: u64) -> Option<Span> {
-        self.overlaps(Span::new(position, 1)).first().copied()
+        let range = self.0.get(self.0.partition_point(|range| range.end <= position))?;
+        (range.start <= position).then_some(*range)
     }
 
     /// The ranges that have any byte of `span`.
@@ -72,9 +81,10 @@ impl FreeMap {
         &rest[..rest.iter().take_while(|range| range.start < span.end).count()]
     }
 
-    /// The shortest range of at least `len`.
-    pub fn best_fit(&self, len: u64) -> Option<Span> {
-        self.0.iter().copied().filter(|range| range.len() >= len).min_by_key(|range| range.len())
+    /// The lowest `len` bytes in one range. Unlike the best fit, this packs blocks the same way
+    /// whatever came before, so a step that recurs comes to need the views that it has.
+    pub fn first_fit(&self, len: u64) -> Option<Span> {
+        self.0.iter().find(|range| range.len() >= len).map(|range| Span::new(range.start, len))
     }
 
     /// The runs of pages that are wholly free.

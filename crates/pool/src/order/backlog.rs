@@ -142,7 +142,7 @@ impl Pending {
     pub fn spans(&self) -> SmallVec<[Span; 4]> {
         match &self.cargo {
             Cargo::Ranges(ranges) => ranges.iter().map(|&(_, span)| span).collect(),
-            Cargo::Block(owner, token) => owner.blocks.lock().spans(*token),
+            Cargo::Block(owner, token) => owner.blocks.lock().spans(*token).collect(),
             Cargo::View(_) | Cargo::End(_) => SmallVec::new(),
         }
     }
