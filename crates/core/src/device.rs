@@ -13,6 +13,8 @@ pub struct DeviceInfo {
     pub granularity: Alignment,
     /// Whether it has pages and mappings. Without them there are only plain allocations.
     pub virtual_memory: bool,
+    /// Whether its memory is pinned memory of the host, which the host may use without a stream.
+    pub host_memory: bool,
 }
 
 /// Whether a stream's work runs or is captured into a graph.

@@ -53,9 +53,11 @@ pub struct OutOfMemory {
 }
 
 impl OutOfMemory {
-    /// Whether the request would have fitted if all freed memory had been usable.
+    /// Whether unusable free memory is to blame: with it the request would have fitted, and it is
+    /// more than the few percent that any allocator loses.
     pub fn is_fragmentation(&self) -> bool {
-        self.usage.held.saturating_sub(self.usage.live).saturating_add(self.room) >= self.requested
+        let free = self.usage.held.saturating_sub(self.usage.live);
+        free.saturating_add(self.room) >= self.requested && free > self.usage.held / 32
     }
 }
 
@@ -84,7 +86,7 @@ impl fmt::Display for OutOfMemory {
         write!(f, "The largest request that would fit is {}. ", ByteSize(self.largest_fit))?;
         f.write_str(match (self.is_fragmentation(), self.shortage) {
             (true, _) => "Enough is free, but not usable as one block: split the request, or free what pins that memory.",
-            (false, Shortage::Limit) => "The live blocks and the request exceed the limit: free some, or raise it.",
+            (false, Shortage::Limit) => "The live blocks leave too little of the limit: free some, or raise it.",
             (false, Shortage::Device) => "The device is full: free some blocks, or stop other programs that use it.",
         })
     }

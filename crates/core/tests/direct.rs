@@ -91,5 +91,5 @@ fn the_report_blames_the_limit_when_all_is_live() {
     let report = at_the_limit(Usage { live: 64 * MIB, ..Usage::default() });
     assert!(!report.is_fragmentation());
     let text = report.to_string();
-    assert!(text.contains("exceed the limit") && !text.contains("stuck"), "{text}");
+    assert!(text.contains("too little of the limit") && !text.contains("stuck"), "{text}");
 }

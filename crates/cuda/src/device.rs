@@ -55,7 +55,14 @@ impl CudaDevice {
             (PageFeatures::default(), PLAIN_GRANULARITY)
         };
         let (name, total_bytes) = (context.device_name()?, context.total_bytes()?);
-        let info = DeviceInfo { ordinal, name, total_bytes, granularity, virtual_memory };
+        let info = DeviceInfo {
+            ordinal,
+            name,
+            total_bytes,
+            granularity,
+            virtual_memory,
+            host_memory: false,
+        };
         Ok(Self(Arc::new(Shared { context, info, page_features })))
     }
 

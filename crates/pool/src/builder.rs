@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
-use vramkit_core::{Device, Error, Result};
+use vramkit_core::{Device, Result};
 
 use crate::Pool;
+use crate::central::Settings;
 use crate::memory::Pages;
 use crate::order::Driver;
 use crate::policy::{Growth, LARGEST_REQUEST};
@@ -13,21 +14,41 @@ use crate::shared::Shared;
 #[must_use]
 pub struct PoolBuilder<D> {
     device: D,
-    limit: Option<u64>,
+    settings: Settings,
     reservation: Option<u64>,
     plain: bool,
 }
 
 impl<D: Device> PoolBuilder<D> {
     pub(crate) fn new(device: D) -> Self {
-        Self { device, limit: None, reservation: None, plain: false }
+        Self { device, settings: Settings::default(), reservation: None, plain: false }
     }
 
     /// The most that the pool ever holds. It takes memory in multiples of the device's granularity.
     ///
     /// A low limit also makes pages small, so that little of it can be stuck.
-    pub fn limit(self, bytes: u64) -> Self {
-        Self { limit: Some(bytes), ..self }
+    pub fn limit(mut self, bytes: u64) -> Self {
+        self.settings.limit = Some(bytes);
+        self
+    }
+
+    /// Gives idle pages back whenever the pool holds more than `bytes` beyond what is live.
+    ///
+    /// By default all is kept, which is much faster. The pool never waits to do this, so pages with
+    /// work still queued go back at a later allocation or free.
+    pub fn keep_at_most(mut self, bytes: u64) -> Self {
+        self.settings.keep_at_most = Some(bytes);
+        self
+    }
+
+    /// Makes a stream wait for another's queued work rather than let the pool grow to more than
+    /// `bytes` beyond its peak of live bytes.
+    ///
+    /// By default a stream waits only at the limit or on a nearly full device, because a wait that
+    /// the program did not ask for can deadlock streams that wait for each other by other means.
+    pub fn run_ahead(mut self, bytes: u64) -> Self {
+        self.settings.run_ahead = Some(bytes);
+        self
     }
 
     /// How many addresses to reserve at a time: by default twice what the pool can hold.
@@ -50,23 +71,15 @@ impl<D: Device> PoolBuilder<D> {
         self.device.check_process()?;
         let device = Arc::new(self.device);
         let info = device.info();
-        let granule = info.granularity;
-        if let Some(limit) = self.limit.filter(|&limit| limit < granule.get()) {
-            let why = format!(
-                "a limit of {limit} bytes allows nothing: the device's smallest page has {}",
-                granule.get()
-            );
-            return Err(Error::invalid(why));
-        }
-        let ceiling = self.limit.unwrap_or(u64::MAX).min(info.total_bytes);
-        let growth = Growth::new(granule, ceiling);
-        let batch = self.reservation.unwrap_or(ceiling.saturating_mul(2)).min(LARGEST_REQUEST);
+        let growth = Growth::new(info, self.settings.limit)?;
+        let batch =
+            self.reservation.unwrap_or(growth.ceiling.saturating_mul(2)).min(LARGEST_REQUEST);
         let pages = Pages::new(
             device.clone(),
             growth,
             (info.virtual_memory && !self.plain).then_some(batch),
         )?;
-        let shared = Shared::new(pages, Arc::new(Driver::new(device.clone())), self.limit);
+        let shared = Shared::new(pages, Arc::new(Driver::new(device.clone())), self.settings);
         Ok(Pool { device, shared: Arc::new(shared) })
     }
 }

@@ -21,6 +21,8 @@
 
 mod builder;
 mod central;
+mod eviction;
+mod graph_group;
 mod lane;
 mod memory;
 mod order;
@@ -31,5 +33,7 @@ mod shared;
 mod stream;
 
 pub use builder::PoolBuilder;
+pub use eviction::PressureHook;
+pub use graph_group::GraphGroup;
 pub use pool::Pool;
 pub use stream::PoolStream;

@@ -5,21 +5,22 @@ use std::sync::{Arc, Weak};
 
 use vramkit_sync::Queue;
 
-use crate::lane::{Lane, LaneId};
+use crate::central::Ending;
+use crate::lane::Lane;
 use crate::shared::Shared;
 
 /// Closes its lane when the thread exits. It keeps no pool alive.
 struct Entry {
     lane: Weak<Lane>,
-    /// The pool's queue of closed lanes, which also tells the pools apart.
-    closed: Arc<Queue<LaneId>>,
+    /// The pool's own queue, which also tells the pools apart.
+    endings: Arc<Queue<Ending>>,
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
         if let Some(lane) = self.lane.upgrade().filter(|lane| lane.timeline.is_in_own_process()) {
             lane.timeline.close();
-            self.closed.push(lane.id());
+            self.endings.push(Ending::Lane(lane.id()));
         }
     }
 }
@@ -31,15 +32,15 @@ thread_local! {
 /// Runs `action` on the calling thread's lane.
 #[inline]
 pub fn with_lane<T>(shared: &Shared, action: impl FnOnce(&Arc<Lane>) -> T) -> T {
-    let closed = &shared.mailbox().closed;
+    let endings = &shared.mailbox().endings;
     let known = ENTRIES.try_with(|entries| {
-        entries.borrow().iter().find(|entry| Arc::ptr_eq(&entry.closed, closed))?.lane.upgrade()
+        entries.borrow().iter().find(|entry| Arc::ptr_eq(&entry.endings, endings))?.lane.upgrade()
     });
     if let Ok(Some(lane)) = known {
         return action(&lane);
     }
     let lane = shared.central().open_thread();
-    let mut entry = Some(Entry { lane: Arc::downgrade(&lane), closed: closed.clone() });
+    let mut entry = Some(Entry { lane: Arc::downgrade(&lane), endings: endings.clone() });
     // A thread that is exiting can keep nothing, so its lane lasts for this one call.
     let _ = ENTRIES.try_with(|entries| {
         let mut entries = entries.borrow_mut();

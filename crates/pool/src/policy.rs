@@ -1,6 +1,6 @@
 //! The sizes and thresholds that trade memory against time. `docs/architecture.md` explains them.
 
-use vramkit_core::Alignment;
+use vramkit_core::{Alignment, DeviceInfo, Error, Result};
 
 const MIB: u64 = 1 << 20;
 
@@ -29,16 +29,26 @@ pub const VIEWS: usize = 256;
 #[derive(Clone, Copy, Debug)]
 pub struct Growth {
     pub granule: Alignment,
+    /// The limit, or the device's memory if that is less.
+    pub ceiling: u64,
     largest_page: u64,
 }
 
 impl Growth {
-    /// For a pool that can hold at most `ceiling` bytes.
-    pub fn new(granule: Alignment, ceiling: u64) -> Self {
+    /// Fails for a limit that leaves no room for a page.
+    pub fn new(device: &DeviceInfo, limit: Option<u64>) -> Result<Self> {
+        let granule = device.granularity;
+        if let Some(limit) = limit.filter(|&limit| limit < granule.get()) {
+            let page = granule.get();
+            return Err(Error::invalid(format!(
+                "a limit of {limit} bytes allows nothing: the device's smallest page has {page}"
+            )));
+        }
+        let ceiling = limit.unwrap_or(u64::MAX).min(device.total_bytes);
         // The driver's time grows with the number of pages, and the memory that live blocks pin
         // with their size. A square root balances the two: 4 MiB for 1 GiB, 32 MiB for 64 GiB.
         let balanced = (128 * ceiling.isqrt()).min(32 * MIB);
-        Self { granule, largest_page: granule.round_down(balanced).max(granule.get()) }
+        Ok(Self { granule, ceiling, largest_page: granule.round_down(balanced).max(granule.get()) })
     }
 
     pub fn round_up(self, bytes: u64) -> u64 {

@@ -1,15 +1,19 @@
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use vramkit_core::{
-    Alignment, Allocator, Block, Device, Error, RawStream, Request, Result, Stream, Usage,
+    Alignment, Allocator, Block, Device, Error, OutOfMemory, RawStream, Request, Result, Stream,
+    Usage,
 };
 
-use crate::central::Patience;
+use vramkit_sync::MutexGuard;
+
+use crate::central::{Central, Patience};
 use crate::lane::Key;
 use crate::policy::ALIGNMENT;
 use crate::shared::Shared;
-use crate::{PoolBuilder, PoolStream};
+use crate::{GraphGroup, PoolBuilder, PoolStream, PressureHook};
 
 /// The memory of one device, shared by its streams.
 ///
@@ -43,13 +47,55 @@ impl<D: Device> Pool<D> {
 
     /// Like [`trim`](Self::trim), but stops once the pool holds no more than `bytes`.
     pub fn trim_to(&self, bytes: u64) -> Result<()> {
+        self.central()?.trim(bytes, Patience::Skip)
+    }
+
+    /// Changes the limit, or removes it.
+    ///
+    /// For a lower one, idle pages go back first, and the host waits for their work if it must.
+    /// Fails, and keeps the old limit, if the pool cannot get down to the new one.
+    pub fn set_limit(&self, bytes: Option<u64>) -> Result<()> {
+        self.central()?.set_limit(bytes)
+    }
+
+    /// Calls `evict` before a request fails, so that a cache can free blocks.
+    ///
+    /// It says whether it freed any; if so the request is tried again, and it may be called again.
+    /// Callbacks are asked in the order that they were added, on the requesting thread and under
+    /// none of the pool's locks. None is called for a request of its own, nor for one that could
+    /// not fit an empty pool.
+    pub fn on_pressure(
+        &self,
+        evict: impl Fn(&OutOfMemory) -> bool + Send + Sync + 'static,
+    ) -> Result<PressureHook> {
         self.device.check_process()?;
-        self.shared.central().trim(bytes, Patience::Skip)
+        Ok(self.shared.evictors().add(Arc::new(evict)))
+    }
+
+    /// Lets the device with this ordinal read and write all present and future blocks.
+    ///
+    /// The pool cannot see that device's streams: order a block's free after their work.
+    pub fn grant_peer(&self, ordinal: u32) -> Result<()> {
+        self.central()?.grant_peer(ordinal)
+    }
+
+    /// A new group of graphs that share memory.
+    pub fn graph_group(&self) -> GraphGroup {
+        GraphGroup {
+            group: ManuallyDrop::new(self.shared.graph_group()),
+            device: self.device.clone(),
+        }
     }
 
     /// Where the memory is. This visits every free range, and gives zeros in the child of a fork.
     pub fn usage(&self) -> Usage {
-        self.device.check_process().map(|()| self.shared.central().usage()).unwrap_or_default()
+        self.central().map(|mut central| central.usage()).unwrap_or_default()
+    }
+
+    /// Takes the pool's lock, which in the child of a fork may never open.
+    pub(crate) fn central(&self) -> Result<MutexGuard<'_, Central>> {
+        self.device.check_process()?;
+        Ok(self.shared.central())
     }
 
     #[inline]

@@ -4,9 +4,12 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use vramkit_core::{Block, DevicePtr, Error, RawStream, Request, Result};
+use vramkit_sync::atomic::AtomicBool;
+use vramkit_sync::atomic::Ordering::Relaxed;
 use vramkit_sync::{Mutex, MutexGuard};
 
-use crate::central::{Central, Estate, Mailbox, Miss, Patience};
+use crate::central::{Central, Estate, Group, Mailbox, Miss, Patience, Settings};
+use crate::eviction::Evictors;
 use crate::lane::{Blocks, Freed, Key, Lane, Token};
 use crate::memory::Pages;
 use crate::order::{Cargo, Driver, Pending, Reach, add_user};
@@ -19,14 +22,51 @@ struct Parts {
     central: Mutex<Central>,
     mailbox: Arc<Mailbox>,
     estate: Arc<Estate>,
+    evictors: Evictors,
     driver: Arc<Driver>,
+    /// Whether the host may write a block as soon as it has it.
+    host_memory: bool,
+    /// For a pool that keeps only so much: whether some excess waits for queued work.
+    excess_waits: Option<AtomicBool>,
 }
 
 impl Shared {
-    pub fn new(pages: Pages, driver: Arc<Driver>, limit: Option<u64>) -> Self {
+    pub fn new(pages: Pages, driver: Arc<Driver>, settings: Settings) -> Self {
         let mailbox = Arc::new(Mailbox::default());
-        let central = Mutex::new(Central::new(driver.clone(), mailbox.clone(), pages, limit));
-        Self(ManuallyDrop::new(Parts { central, mailbox, estate: Arc::default(), driver }))
+        let central = Mutex::new(Central::new(driver.clone(), mailbox.clone(), pages, settings));
+        Self(ManuallyDrop::new(Parts {
+            central,
+            mailbox,
+            estate: Arc::default(),
+            evictors: Evictors::default(),
+            host_memory: driver.device.info().host_memory,
+            excess_waits: settings.keep_at_most.map(|_| AtomicBool::new(false)),
+            driver,
+        }))
+    }
+
+    /// Whether a hit needs nothing but its lane.
+    pub fn allows_plain_hits(&self) -> bool {
+        !self.0.host_memory && self.0.excess_waits.is_none()
+    }
+
+    pub fn evictors(&self) -> &Evictors {
+        &self.0.evictors
+    }
+
+    pub fn graph_group(&self) -> Arc<Group> {
+        Group::new(true, self.0.mailbox.endings.clone(), self.0.estate.clone())
+    }
+
+    /// Gives back what a pool that keeps only so much has in excess after a call on `lane`.
+    pub fn shed_excess(&self, lane: &Lane) {
+        let Some(waits) = &self.0.excess_waits else { return };
+        let fell =
+            lane.blocks.lock().uncounted_fall() >= self.0.driver.device.info().granularity.get();
+        if fell || waits.load(Relaxed) {
+            let mut central = self.central();
+            waits.store(central.shed_excess(fell), Relaxed);
+        }
     }
 
     pub fn central(&self) -> MutexGuard<'_, Central> {
@@ -59,8 +99,12 @@ impl Shared {
             .round_up(request.bytes.saturating_add(padding).min(LARGEST_REQUEST))
             .unwrap_or(LARGEST_REQUEST);
         let hit = lane.hit(Request::new(len), false);
-        let mut block =
-            hit.map_or_else(|| Miss::new(&mut self.central(), lane, len).serve(request.bytes), Ok)?;
+        let miss = || Miss::new(&mut self.central(), lane, len).serve(request.bytes);
+        let mut block = hit.map_or_else(|| self.0.evictors.retry(miss), Ok)?;
+        if self.0.host_memory {
+            // Stream order does not bind the host, so even the block's own stream must be awaited.
+            lane.blocks.lock().extra(Token(block.token as u32)).users.push(lane.timeline.clone());
+        }
         if padding > 0 {
             block.ptr = DevicePtr(request.alignment.round_down(block.ptr.0 + padding));
             block.bytes -= padding;
@@ -102,7 +146,8 @@ impl Shared {
             None => {
                 let (owner, token) = self
                     .at_owner(key.ptr, |owner, blocks| Some((owner.clone(), blocks.spend(key)?)))?;
-                self.free_or_park(owner, token, lane);
+                self.free_or_park(owner.clone(), token, lane);
+                self.shed_excess(&owner);
             }
         }
         Ok(())

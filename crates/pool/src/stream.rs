@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use vramkit_core::{Block, Capture, Device, DevicePtr, RawStream, Request, Result};
+use vramkit_core::{
+    Block, Capture, Device, DevicePtr, DeviceResult, Error, RawStream, Request, Result,
+};
 
 use crate::lane::{Freed, Key, Lane};
 
-use crate::{Pool, per_thread};
+use crate::{GraphGroup, Pool, per_thread};
 
 /// A stream that a [`Pool`] serves, with an interface of bare pointers for frameworks.
 ///
@@ -33,6 +35,8 @@ pub struct PoolStream<D: Device> {
     raw: RawStream,
     /// `None` for the per-thread stream, which has a lane on each thread.
     lane: Option<Arc<Lane>>,
+    /// The same, if a hit needs nothing else.
+    hit_lane: Option<Arc<Lane>>,
 }
 
 impl<D: Device> PoolStream<D> {
@@ -45,7 +49,8 @@ impl<D: Device> PoolStream<D> {
         // SAFETY: the stream is closed when this value is dropped.
         let lane =
             (raw != RawStream::PER_THREAD).then(|| unsafe { pool.shared.central().open(raw) });
-        Ok(Self { pool, raw, lane })
+        let hit_lane = lane.clone().filter(|_| pool.shared.allows_plain_hits());
+        Ok(Self { pool, raw, lane, hit_lane })
     }
 
     /// The pool that serves this stream.
@@ -78,6 +83,20 @@ impl<D: Device> PoolStream<D> {
     #[inline]
     pub unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
         self.free_block(Key::by_address(ptr))
+    }
+
+    /// Lets the graph that this stream is capturing share memory with the others of `group`.
+    ///
+    /// Fails outside a capture, and once the capture has used the pool.
+    pub fn join_group(&self, group: &GraphGroup) -> Result<()> {
+        self.pool.device.check_process()?;
+        match self.capture()? {
+            // SAFETY: the stream is alive while it is open.
+            Capture::Active(id) => unsafe {
+                self.pool.shared.central().join_group(id, self.raw, &group.group)
+            },
+            _ => Err(Error::invalid("only a stream that is capturing can join a graph group")),
+        }
     }
 
     #[inline(always)]
@@ -129,18 +148,18 @@ impl<D: Device> PoolStream<D> {
     /// The lane that serves a call, where that is plain: no fork, no capture and no failure.
     #[inline(always)]
     fn running_lane(&self) -> Option<&Arc<Lane>> {
-        let lane = self.lane.as_ref()?;
+        let lane = self.hit_lane.as_ref()?;
         let runs =
             self.pool.device.check_process().is_ok() && matches!(self.capture(), Ok(Capture::None));
         runs.then_some(lane)
     }
 
     #[inline(always)]
-    fn capture(&self) -> vramkit_core::DeviceResult<Capture> {
-        // SAFETY: the stream is alive while it is open.
+    fn capture(&self) -> DeviceResult<Capture> {
         if self.raw.is_legacy() {
             Ok(Capture::None)
         } else {
+            // SAFETY: the stream is alive while it is open.
             unsafe { self.pool.device.capture(self.raw) }
         }
     }
@@ -150,11 +169,12 @@ impl<D: Device> PoolStream<D> {
         self.pool.device.check_process()?;
         let shared = &self.pool.shared;
         let capture = self.capture()?;
+        let serve = |lane: &Arc<Lane>| action(lane).inspect(|_| shared.shed_excess(lane));
         let on_stream = |lane: &Arc<Lane>| match capture {
             // SAFETY: the stream is alive while it is open.
-            Capture::Active(id) => action(&unsafe { shared.capture_lane(id, self.raw, lane) }?),
+            Capture::Active(id) => serve(&unsafe { shared.capture_lane(id, self.raw, lane) }?),
             // Nothing that a failed capture is given will ever run.
-            Capture::None | Capture::Blocked => action(lane),
+            Capture::None | Capture::Blocked => serve(lane),
         };
         match &self.lane {
             Some(lane) => on_stream(lane),

@@ -34,6 +34,7 @@ impl Default for SimBuilder {
                 total_bytes: 80 << 30,
                 granularity: Alignment::of_bytes::<{ 2 << 20 }>(),
                 virtual_memory: true,
+                host_memory: false,
             },
             largest_reservation: 1 << 46,
             address_space: u64::MAX,

@@ -35,6 +35,7 @@ impl HollowDevice {
             total_bytes: VAST_MEMORY,
             granularity: Alignment::of_bytes::<PAGE>(),
             virtual_memory: true,
+            host_memory: false,
         };
         Self {
             info,

@@ -1,11 +1,12 @@
 //! Returning memory to the driver.
 
-use vramkit_core::{DeviceErrorKind, DeviceResult, Result};
+use vramkit_core::{DeviceErrorKind, DeviceResult, Error, Result, Usage};
 
 use super::Central;
 use crate::lane::Class;
 use crate::memory::{FreeMap, cut};
 use crate::order::Reach;
+use crate::policy::{Growth, POLLS};
 
 /// Whether the host waits for work that is queued on idle memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,8 +18,12 @@ pub enum Patience {
 impl Central {
     /// Gives idle pages back until the pool holds no more than `target`, or has none.
     pub fn trim(&mut self, target: u64, patience: Patience) -> Result<()> {
+        Ok(self.trim_within(Reach::Forceful, target, patience)?)
+    }
+
+    fn trim_within(&mut self, reach: Reach, target: u64, patience: Patience) -> DeviceResult<()> {
         self.pages.retry_leftovers();
-        self.collect(usize::MAX, Reach::Forceful);
+        self.collect(usize::MAX, reach);
         if patience == Patience::Wait {
             self.views.take_idle(true).into_iter().for_each(|view| self.dismiss(view));
             self.await_backlog()?;
@@ -26,17 +31,53 @@ impl Central {
         if self.pages.held > target {
             let idle = self.reachable(None).whole_pages(&self.pages);
             for (lane, ranges) in self.cut_from_lanes(&idle, None) {
-                self.lend(&lane, ranges, Reach::Forceful);
+                self.lend(&lane.timeline, ranges, reach);
             }
         }
         if patience == Patience::Wait {
             self.await_backlog()?;
         }
         let released = self.release_finished(target);
-        self.views.take_idle(false).into_iter().for_each(|view| self.dismiss(view));
         self.count_live();
         self.recent_peak = self.recent_peak.min(self.pages.held).max(self.live);
-        Ok(released?)
+        released
+    }
+
+    /// Gives back what a lower limit needs, waiting for it if it must, and then sets the limit.
+    pub fn set_limit(&mut self, limit: Option<u64>) -> Result<()> {
+        let growth = Growth::new(self.driver.device.info(), limit)?;
+        let most = limit.unwrap_or(u64::MAX);
+        for patience in [Patience::Skip, Patience::Wait] {
+            if self.pages.held > most {
+                self.trim(most, patience)?;
+            }
+        }
+        if self.pages.held > most {
+            let Usage { held, live, .. } = self.usage();
+            return Err(Error::invalid(format!(
+                "cannot lower the limit to {most} bytes: the pool must hold {held} for {live} that are live"
+            )));
+        }
+        (self.settings.limit, self.pages.growth) = (limit, growth);
+        Ok(())
+    }
+
+    /// Gives back what is held beyond the live bytes and the setting, and says whether more can go
+    /// once queued work has ended. Unless `search` is set, only that work is looked at.
+    pub fn shed_excess(&mut self, search: bool) -> bool {
+        let Some(keep) = self.settings.keep_at_most else { return false };
+        self.count_live();
+        let target = self.live.saturating_add(keep);
+        if self.pages.held > target {
+            self.collect(POLLS, Reach::Gentle);
+            // The caller's own call has succeeded, and a page that stays is tried again later.
+            let _ = if search || !self.backlog.is_busy() {
+                self.trim_within(Reach::Gentle, target, Patience::Skip)
+            } else {
+                self.release_finished(target)
+            };
+        }
+        self.pages.held > target && self.backlog.is_busy()
     }
 
     fn await_backlog(&mut self) -> DeviceResult<()> {
@@ -72,6 +113,7 @@ impl Central {
                 outcome = Err(error);
             }
         }
+        self.views.take_idle(false).into_iter().for_each(|view| self.dismiss(view));
         outcome
     }
 

@@ -1,13 +1,14 @@
-//! Lanes for graph captures. Such a lane keeps all its memory until the graph dies.
+//! Lanes for graph captures. Such a lane keeps all its memory until its graphs are dead.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use vramkit_core::{RawStream, Result};
+use vramkit_core::{Error, RawStream, Result};
 use vramkit_sync::atomic::AtomicBool;
 use vramkit_sync::atomic::Ordering::Release;
 use vramkit_sync::{Mutex, Queue};
 
-use super::Central;
+use super::{Central, Ending};
 use crate::lane::{Lane, LaneId};
 use crate::order::Source;
 
@@ -25,29 +26,88 @@ impl Drop for Estate {
     fn drop(&mut self) {
         // The last graph's destructor gets here, and may not call the driver. If no thread can be
         // had, the memory stays with the process.
-        if let Some(central) = self.0.lock().take().map(std::mem::ManuallyDrop::new) {
-            let _ = std::thread::Builder::new()
-                .spawn(|| drop(std::mem::ManuallyDrop::into_inner(central)));
+        if let Some(central) = self.0.lock().take().map(ManuallyDrop::new) {
+            let _ = std::thread::Builder::new().spawn(|| drop(ManuallyDrop::into_inner(central)));
         }
     }
 }
 
-/// Keeps a graph's lane open. Dropping it only enqueues, as a graph's destructor must.
-struct Keeper {
-    lane: LaneId,
+/// The graphs that use one set of lanes: a single graph, unless the user shares them.
+///
+/// Each graph holds a reference. Dropping the last only enqueues, as a graph's destructor must.
+pub struct Group {
+    shared: bool,
     dead: Arc<AtomicBool>,
-    closed: Arc<Queue<LaneId>>,
+    /// The lane that stands in for each captured stream's own.
+    lanes: Mutex<Vec<(LaneId, LaneId)>>,
+    endings: Arc<Queue<Ending>>,
     _estate: Arc<Estate>,
 }
 
-impl Drop for Keeper {
+impl Group {
+    pub fn new(shared: bool, endings: Arc<Queue<Ending>>, estate: Arc<Estate>) -> Arc<Self> {
+        Arc::new(Self {
+            shared,
+            dead: Arc::default(),
+            lanes: Mutex::default(),
+            endings,
+            _estate: estate,
+        })
+    }
+}
+
+impl Drop for Group {
     fn drop(&mut self) {
         self.dead.store(true, Release);
-        self.closed.push(self.lane);
+        self.lanes.lock().iter().for_each(|&(_, lane)| self.endings.push(Ending::Lane(lane)));
+    }
+}
+
+/// What one graph holds until it dies.
+struct Membership {
+    capture: u64,
+    group: Arc<Group>,
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.group.endings.push(Ending::Capture(self.capture));
     }
 }
 
 impl Central {
+    /// Makes the graph that `stream` is capturing a member of `group`.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is alive.
+    pub unsafe fn join_group(
+        &mut self,
+        capture: u64,
+        stream: RawStream,
+        group: &Arc<Group>,
+    ) -> Result<()> {
+        if !Arc::ptr_eq(&group.endings, &self.mailbox.endings) {
+            return Err(Error::invalid("the graph group belongs to another pool"));
+        }
+        // A failed attempt at this capture leaves an ending, which must not undo this one.
+        self.read_endings();
+        match self.captures.get(&capture) {
+            Some(joined) if joined.as_ptr() == Arc::as_ptr(group) => return Ok(()),
+            Some(_) => {
+                return Err(Error::invalid(
+                    "a capture must join its group before it first uses the pool",
+                ));
+            }
+            None => {}
+        }
+        let membership = Membership { capture, group: group.clone() };
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.device.on_graph_death(stream, Box::new(move || drop(membership))) }?;
+        self.captures.insert(capture, Arc::downgrade(group));
+        Ok(())
+    }
+
     /// The lane for what `stream`, whose ordinary lane is `outer`, does in this capture.
     ///
     /// # Safety
@@ -60,28 +120,30 @@ impl Central {
         outer: &Lane,
         estate: &Arc<Estate>,
     ) -> Result<Arc<Lane>> {
-        let key = (capture, outer.id());
-        if let Some(lane) = self.captures.get(&key) {
-            return Ok(lane.clone());
-        }
-        let dead = Arc::new(AtomicBool::new(false));
-        // SAFETY: the source has no handle that could die.
-        let lane =
-            unsafe { self.add_lane(Source::Graph(dead.clone()), Some(outer.timeline.clone())) };
-        let keeper = Keeper {
-            lane: lane.id(),
-            dead,
-            closed: self.mailbox.closed.clone(),
-            _estate: estate.clone(),
+        let group = match self.captures.get(&capture).and_then(|group| group.upgrade()) {
+            Some(group) => group,
+            None => {
+                let group = Group::new(false, self.mailbox.endings.clone(), estate.clone());
+                // SAFETY: the caller's promise.
+                unsafe { self.join_group(capture, stream, &group) }?;
+                group
+            }
         };
-        // SAFETY: the caller's promise.
-        unsafe { self.driver.device.on_graph_death(stream, Box::new(move || drop(keeper))) }?;
-        self.captures.insert(key, lane.clone());
-        self.lanes.entry(lane.id()).and_modify(|member| member.captures.push(key));
+        let mut lanes = group.lanes.lock();
+        if let Some((_, lane)) = lanes.iter().find(|&&(stream, _)| stream == outer.id()) {
+            return Ok(self.lanes[lane].lane.clone());
+        }
+        // SAFETY: the source has no handle that could die.
+        let lane = unsafe {
+            self.add_lane(Source::Graph(group.dead.clone()), Some(outer.timeline.clone()))
+        };
+        // A block of one graph may serve the stream's ordinary work, and be freed in the next capture.
+        self.lanes.entry(lane.id()).and_modify(|member| member.outlasted_by_stream = group.shared);
+        lanes.push((outer.id(), lane.id()));
         Ok(lane)
     }
 
     pub fn has_live_graphs(&self) -> bool {
-        self.captures.values().any(|lane| lane.timeline.is_live_graph())
+        self.lanes.values().any(|member| member.lane.timeline.is_live_graph())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::smallvec;
 use vramkit_core::RawStream;
 
-use super::{Central, Member};
+use super::{Central, Ending, Member};
 use crate::lane::{Class, Lane, LaneId};
 use crate::order::{Cargo, Pending, Ranges, Reach, Source, Timeline};
 use crate::policy::POLLS;
@@ -32,7 +32,7 @@ impl Central {
         *count -= 1;
         if *count == 0 {
             lane.timeline.close();
-            self.mailbox.closed.push(lane.id());
+            self.mailbox.endings.push(Ending::Lane(lane.id()));
             self.open.remove(&stream);
             self.collect(POLLS, Reach::Gentle);
         }
@@ -57,18 +57,26 @@ impl Central {
         // SAFETY: the caller's promise.
         let timeline = unsafe { Timeline::new(self.last_lane, self.driver.clone(), source) };
         let lane = Arc::new(Lane::new(timeline, captured));
-        self.lanes
-            .insert(lane.id(), Member { lane: lane.clone(), closed: false, captures: Vec::new() });
+        self.lanes.insert(
+            lane.id(),
+            Member { lane: lane.clone(), closed: false, outlasted_by_stream: false },
+        );
         lane
     }
 
+    pub(super) fn read_endings(&mut self) {
+        while let Some(ending) = self.mailbox.endings.pop() {
+            match ending {
+                Ending::Lane(lane) => self.retire(lane),
+                Ending::Capture(capture) => drop(self.captures.remove(&capture)),
+            }
+        }
+    }
+
     /// Begins to wind up a lane that will get no more requests.
-    pub(super) fn retire(&mut self, id: LaneId) {
+    fn retire(&mut self, id: LaneId) {
         let Some(member) = self.lanes.get_mut(&id) else { return };
         member.closed = true;
-        for key in member.captures.drain(..) {
-            self.captures.remove(&key);
-        }
         let lane = member.lane.clone();
         self.backlog.wake(id);
         self.drain_if_closed(&lane);
@@ -78,9 +86,11 @@ impl Central {
 
     /// Takes all that is free from a closed lane, and forgets the lane once it has no blocks.
     pub(super) fn drain_if_closed(&mut self, lane: &Lane) {
-        if !self.lanes.get(&lane.id()).is_some_and(|member| member.closed) {
+        let Some(member) = self.lanes.get(&lane.id()).filter(|member| member.closed) else {
             return;
-        }
+        };
+        let timeline =
+            lane.captured.as_ref().filter(|_| member.outlasted_by_stream).unwrap_or(&lane.timeline);
         let mut blocks = lane.blocks.lock();
         blocks.count_into(&mut self.live);
         self.peak_live = self.peak_live.max(blocks.peak_live);
@@ -92,6 +102,6 @@ impl Central {
             self.lanes.remove(&lane.id());
         }
         drop(blocks);
-        self.lend(lane, ranges, Reach::Gentle);
+        self.lend(timeline, ranges, Reach::Gentle);
     }
 }

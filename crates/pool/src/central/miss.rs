@@ -30,8 +30,7 @@ pub struct Miss<'a> {
 impl<'a> Miss<'a> {
     pub fn new(central: &'a mut Central, lane: &'a Arc<Lane>, len: u64) -> Self {
         let room = central.room();
-        let at_limit =
-            central.limit.is_some_and(|limit| limit <= central.driver.device.info().total_bytes);
+        let at_limit = central.settings.limit == Some(central.pages.growth.ceiling);
         let shortage = if at_limit { Shortage::Limit } else { Shortage::Device };
         Self { central, lane, len, room, shortage, prefers_waiting: true, thorough: false }
     }
@@ -191,23 +190,15 @@ impl<'a> Miss<'a> {
 
     /// Takes at least `least` more bytes, and `step` if there is room for that.
     fn grow(&mut self, class: Class, least: u64, step: u64) -> Result<Option<Span>> {
-        let central = &mut *self.central;
-        let device = &central.driver.device;
-        let granule = central.pages.growth.granule;
         loop {
             let step = step.min(self.room);
-            if step < least {
+            if step < least || self.should_wait_instead(step)? {
                 return Ok(None);
             }
-            if self.prefers_waiting
-                && central.backlog.is_busy()
-                && device.available_bytes()? < step + policy::headroom(device.info().total_bytes)
-            {
-                return Ok(None);
-            }
-            match central.pages.grow(class, step, self.len) {
+            match self.central.pages.grow(class, step, self.len) {
                 Err(error) if error.kind() == DeviceErrorKind::OutOfMemory => {
-                    let available = granule.round_down(device.available_bytes()?);
+                    let available = self.central.driver.device.available_bytes()?;
+                    let available = self.central.pages.growth.granule.round_down(available);
                     self.room = if available < step { available } else { 0 };
                     self.shortage = Shortage::Device;
                 }
@@ -218,6 +209,20 @@ impl<'a> Miss<'a> {
                 }
             }
         }
+    }
+
+    /// Whether `growth` would only let the host run further ahead than the user or the device allows.
+    fn should_wait_instead(&self, growth: u64) -> Result<bool> {
+        let Central { driver, pages, backlog, settings, .. } = &*self.central;
+        if !self.prefers_waiting || !backlog.is_busy() {
+            return Ok(false);
+        }
+        let too_far = settings
+            .run_ahead
+            .is_some_and(|bytes| pages.held + growth > self.peak().saturating_add(bytes));
+        Ok(too_far
+            || driver.device.available_bytes()?
+                < growth + policy::headroom(driver.device.info().total_bytes))
     }
 
     /// Gives the lane free ranges whose earlier uses all come before its later work.

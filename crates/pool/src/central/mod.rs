@@ -12,17 +12,17 @@ mod survey;
 mod trading;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use giving_back::Patience;
-pub use graphs::Estate;
+pub use graphs::{Estate, Group};
 pub use miss::Miss;
 use picture::Picture;
-use vramkit_core::RawStream;
+use vramkit_core::{RawStream, Result};
 use vramkit_heap::Heap;
 use vramkit_sync::Queue;
 
-use crate::lane::{Directory, Lane, LaneId};
+use crate::lane::{Class, Directory, Lane, LaneId};
 use crate::memory::{Pages, Views};
 use crate::order::{Backlog, Driver, Pending};
 
@@ -34,8 +34,23 @@ pub struct Mailbox {
     pub parked: Queue<Pending>,
     /// The lanes that have memory to spare, each at most once.
     pub donors: Queue<LaneId>,
-    /// Lanes whose thread has exited or whose graph has died.
-    pub closed: Arc<Queue<LaneId>>,
+    /// Apart from the rest, as threads and graphs may outlive the pool.
+    pub endings: Arc<Queue<Ending>>,
+}
+
+pub enum Ending {
+    /// The lane's stream was closed, its thread has exited, or its graphs have died.
+    Lane(LaneId),
+    /// The graph of this capture has died.
+    Capture(u64),
+}
+
+/// The user's choices that the slow paths act on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub limit: Option<u64>,
+    pub keep_at_most: Option<u64>,
+    pub run_ahead: Option<u64>,
 }
 
 pub struct Central {
@@ -53,9 +68,9 @@ pub struct Central {
     last_lane: LaneId,
     /// The lane of each open stream, and how many times it is open.
     open: HashMap<RawStream, (Arc<Lane>, usize)>,
-    /// The lane of each capture and stream whose graph lives.
-    captures: HashMap<(u64, LaneId), Arc<Lane>>,
-    limit: Option<u64>,
+    /// The group of each capture whose graph lives.
+    captures: HashMap<u64, Weak<Group>>,
+    settings: Settings,
     /// The live bytes of all lanes, each as of the last time that the pool looked at it.
     live: u64,
     peak_live: u64,
@@ -66,8 +81,8 @@ pub struct Central {
 struct Member {
     lane: Arc<Lane>,
     closed: bool,
-    /// Its keys in `captures`.
-    captures: Vec<(u64, LaneId)>,
+    /// Whether the captured stream's work may use a graph lane's free bytes after its graphs die.
+    outlasted_by_stream: bool,
 }
 
 impl Central {
@@ -75,7 +90,7 @@ impl Central {
         driver: Arc<Driver>,
         mailbox: Arc<Mailbox>,
         pages: Pages,
-        limit: Option<u64>,
+        settings: Settings,
     ) -> Self {
         Self {
             driver,
@@ -89,7 +104,7 @@ impl Central {
             last_lane: 0,
             open: HashMap::new(),
             captures: HashMap::new(),
-            limit,
+            settings,
             live: 0,
             peak_live: 0,
             recent_peak: 0,
@@ -98,8 +113,19 @@ impl Central {
 
     /// How much more the limit lets the pool take.
     fn room(&self) -> u64 {
-        let ceiling = self.limit.unwrap_or(u64::MAX).min(self.driver.device.info().total_bytes);
-        self.pages.growth.granule.round_down(ceiling.saturating_sub(self.pages.held))
+        let growth = self.pages.growth;
+        growth.granule.round_down(growth.ceiling.saturating_sub(self.pages.held))
+    }
+
+    /// Lets another device read and write all that the pool has and will have.
+    pub fn grant_peer(&mut self, ordinal: u32) -> Result<()> {
+        // An ordinal that the driver refuses must fail here, not in every later growth.
+        if self.pages.held == 0 && self.pages.can_stitch() {
+            let granule = self.pages.growth.granule.get();
+            let page = self.pages.grow(Class::Small, granule, granule)?;
+            self.commons[Class::Small as usize].insert(page);
+        }
+        Ok(self.pages.add_reader(ordinal)?)
     }
 
     fn note_peak(&mut self) {

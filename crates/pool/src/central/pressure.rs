@@ -110,8 +110,8 @@ impl Miss<'_> {
         outcome
     }
 
-    /// Orders this lane after all work on the cargo. A capture can wait for nothing, so there the
-    /// host does.
+    /// Orders this lane after all work on the cargo. The host waits where a stream cannot: in a
+    /// capture, and for memory that the host itself may write.
     fn follow(&self, pending: &mut Pending) -> Result<bool> {
         let mut owner = match &pending.cargo {
             Cargo::Block(owner, _) if owner.id() != self.lane.id() => {
@@ -119,8 +119,9 @@ impl Miss<'_> {
             }
             _ => None,
         };
+        let on_device = !self.central.driver.device.info().host_memory;
         for fence in pending.fences.iter_mut().chain(&mut owner) {
-            if !(fence.precede(&self.lane.timeline)? || fence.synchronize()?) {
+            if !((on_device && fence.precede(&self.lane.timeline)?) || fence.synchronize()?) {
                 return Ok(false);
             }
         }

@@ -15,12 +15,13 @@ fn free_spans(heaps: &[Heap; 2]) -> impl Iterator<Item = Span> {
 }
 
 impl Central {
-    /// The lanes whose work `asker`, or else the host, can follow.
+    /// The lanes whose work `asker`, or else the host, can follow. A graph's gives nothing up
+    /// before it is retired.
     fn reachable_lanes(&self, asker: Option<&Arc<Lane>>) -> impl Iterator<Item = &Arc<Lane>> {
-        self.lanes
-            .values()
-            .map(|member| &member.lane)
-            .filter(move |lane| lane.timeline.can_be_awaited(asker))
+        self.lanes.values().map(|member| &member.lane).filter(move |lane| {
+            asker.is_some_and(|asker| asker.id() == lane.id())
+                || (!lane.timeline.is_graph() && lane.timeline.can_be_awaited(None))
+        })
     }
 
     /// The free bytes that `asker`, or else the host, could have by waiting.
@@ -87,7 +88,7 @@ impl Central {
         let free = FreeMap::from_iter(spans);
         let (held, idle) = (self.pages.held, free.whole_pages(&self.pages).bytes());
         Usage {
-            limit: self.limit,
+            limit: self.settings.limit,
             held,
             peak_held: self.pages.peak_held,
             live: self.live,

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Central;
 use crate::lane::{Class, Lane};
 use crate::memory::View;
-use crate::order::{Cargo, Pending, Ranges, Reach};
+use crate::order::{Cargo, Pending, Ranges, Reach, Timeline};
 use crate::policy::RANGES;
 
 impl Central {
@@ -16,9 +16,7 @@ impl Central {
         let mut ended = Vec::new();
         self.backlog.poll(patience, reach, &mut ended);
         ended.into_iter().for_each(|cargo| self.deliver(cargo));
-        while let Some(lane) = self.mailbox.closed.pop() {
-            self.retire(lane);
-        }
+        self.read_endings();
         while let Some(pending) = self.mailbox.parked.pop() {
             self.submit(pending, reach);
         }
@@ -56,17 +54,13 @@ impl Central {
         }
     }
 
-    /// Sends ranges that were taken from `lane` to the commons, and says whether they are there.
-    pub(super) fn lend(&mut self, lane: &Lane, ranges: Ranges, reach: Reach) -> bool {
+    /// Sends ranges that were taken from a lane to the commons, and says whether they are there.
+    pub(super) fn lend(&mut self, user: &Arc<Timeline>, ranges: Ranges, reach: Reach) -> bool {
         // The fence is made after the ranges were taken, so it follows every free that made them.
-        ranges.is_empty()
-            || self.submit(
-                Pending {
-                    fences: smallvec![lane.timeline.fence(reach)],
-                    cargo: Cargo::Ranges(ranges),
-                },
-                reach,
-            )
+        // Host memory needs none: it is not free until its work has ended.
+        let needs_fence = !ranges.is_empty() && !self.driver.device.info().host_memory;
+        let fences = needs_fence.then(|| user.fence(reach)).into_iter().collect();
+        self.submit(Pending { fences, cargo: Cargo::Ranges(ranges) }, reach)
     }
 
     /// Unmaps a view that has no blocks, once the work that used it has ended.
@@ -101,7 +95,7 @@ impl Central {
                 still_sparing.push(id);
             }
             drop(blocks);
-            if !self.lend(&lane, ranges, Reach::Gentle) {
+            if !self.lend(&lane.timeline, ranges, Reach::Gentle) {
                 patience -= 1;
             }
         }

@@ -173,6 +173,11 @@ impl Blocks {
         *total = *total + self.live - std::mem::replace(&mut self.counted, self.live);
     }
 
+    /// How far `live` has fallen since the pool last counted it.
+    pub fn uncounted_fall(&self) -> u64 {
+        self.counted.saturating_sub(self.live)
+    }
+
     #[inline(always)]
     pub fn allocate(&mut self, class: Class, len: u64) -> Option<Block> {
         let (id, start) = self.heap(class).allocate(len)?;

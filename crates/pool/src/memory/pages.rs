@@ -181,6 +181,25 @@ impl Pages {
         self.readers.iter().try_for_each(grant)
     }
 
+    /// Gives another device access to every present and future mapping.
+    pub fn add_reader(&mut self, ordinal: u32) -> DeviceResult<()> {
+        if self.readers.contains(&ordinal) {
+            return Ok(());
+        }
+        if !self.can_stitch() {
+            let message = "peer access to plain allocations is a setting of the peer's context, not of the pool";
+            return Err(DeviceError::new(DeviceErrorKind::Unsupported, message));
+        }
+        for (&start, page) in &self.pages {
+            for &at in page.aliases.iter().chain([&start]) {
+                // SAFETY: each is one whole mapping of this device.
+                unsafe { self.device.grant_access(DevicePtr(at), page.end - start, ordinal) }?;
+            }
+        }
+        self.readers.push(ordinal);
+        Ok(())
+    }
+
     fn vacate(&mut self, zone: Zone, span: Span) {
         if let Some(addresses) = &mut self.addresses {
             addresses.give_back(zone, span);
@@ -267,8 +286,8 @@ impl Pages {
     }
 
     fn give_up(&mut self, mut page: Leftover) {
-        // SAFETY: no work uses a leftover's mapping.
         let unmap = |&mut (_, at): &mut (Class, u64)| {
+            // SAFETY: no work uses a leftover's mapping.
             unsafe { self.device.unmap(DevicePtr(at), page.len) }.is_ok()
         };
         if let Some((class, at)) = page.mapped_at.take_if(unmap) {

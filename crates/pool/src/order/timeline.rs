@@ -165,8 +165,8 @@ impl Fence {
 
     /// Makes the host wait for the work, and says whether that was possible.
     pub fn synchronize(&mut self) -> DeviceResult<bool> {
-        // SAFETY: `with_event` gives a live event.
         self.with_event(Reach::Forceful, |device, event| {
+            // SAFETY: `with_event` gives a live event.
             unsafe { device.synchronize_event(event) }.map(|()| true)
         })
     }
@@ -185,8 +185,8 @@ impl Fence {
         else {
             return Ok(false);
         };
-        // SAFETY: as above, and `with_event` gives a live event.
         self.with_event(Reach::Forceful, |device, event| {
+            // SAFETY: the lock keeps the stream open, and `with_event` gives a live event.
             unsafe { device.wait(stream, event) }.map(|()| true)
         })
     }
