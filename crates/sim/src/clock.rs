@@ -23,7 +23,14 @@ impl Clock {
     }
 
     pub fn join(&mut self, other: &Self) {
-        other.entries().for_each(|(line, launch)| self.include(line, launch));
+        let mut index = 0;
+        for (line, launch) in other.entries() {
+            index += self.0[index..].iter().take_while(|own| own.0 < line).count();
+            match self.0.get_mut(index) {
+                Some(own) if own.0 == line => own.1 = own.1.max(launch),
+                _ => self.0.insert(index, (line, launch)),
+            }
+        }
     }
 
     pub fn retain(&mut self, keep: impl Fn(usize, u64) -> bool) {

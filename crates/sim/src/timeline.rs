@@ -163,7 +163,7 @@ impl Timeline {
     }
 }
 
-/// The last launches that used something. Whoever follows these follows all that used it.
+/// The last launches that used something, by line. Whoever follows these follows all that used it.
 #[derive(Clone, Default)]
 pub(crate) struct Uses(Vec<Launch>);
 
@@ -174,23 +174,32 @@ impl Uses {
 
     /// Adds a launch that follows `clock`.
     pub fn add(&mut self, launch: &Launch, clock: &Clock, timeline: &Timeline) {
-        self.0.retain(|earlier| !earlier.precedes(clock, timeline));
-        self.0.reserve_exact(1);
-        self.0.push(launch.clone());
+        // Dropping what it follows only saves room, so that waits until there is none.
+        if self.0.len() == self.0.capacity() && self.position(launch).is_err() {
+            self.0.retain(|earlier| !earlier.precedes(clock, timeline));
+            self.0.reserve_exact(self.0.len() + 1);
+        }
+        self.include(launch);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        for launch in &other.0 {
-            match self.0.iter_mut().find(|own| own.line() == launch.line()) {
-                Some(own) if own.number < launch.number => *own = launch.clone(),
-                Some(_) => {}
-                None => self.0.push(launch.clone()),
-            }
-        }
+        other.0.iter().for_each(|launch| self.include(launch));
     }
 
     /// Whether each is in `clock`, or known by the host to have ended.
     pub fn precede(&self, clock: &Clock, timeline: &Timeline) -> bool {
         self.0.iter().all(|launch| launch.precedes(clock, timeline))
+    }
+
+    fn include(&mut self, launch: &Launch) {
+        match self.position(launch) {
+            Ok(index) if self.0[index].number < launch.number => self.0[index] = launch.clone(),
+            Ok(_) => {}
+            Err(index) => self.0.insert(index, launch.clone()),
+        }
+    }
+
+    fn position(&self, launch: &Launch) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&launch.line(), Launch::line)
     }
 }
