@@ -40,7 +40,7 @@ pub fn on_test_driver(body: impl FnOnce(&TestDriver)) {
     });
 }
 
-/// Runs `body` in a process in which this file is `libcuda`, for it and for programs that it starts.
+/// Runs `body` in a process in which this file is `libcuda`, as it is for its children.
 pub fn with_libcuda(library: &Path, body: impl FnOnce()) {
     isolate(Some(library), body);
 }

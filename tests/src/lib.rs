@@ -5,7 +5,7 @@
 //! driver, built from `tests/libcuda`, and any fault that it reports fails the test.
 //!
 //! With `VRAMKIT_TEST_GPU=1` the machine's real driver is used instead, and tests that need the
-//! test driver's controls are skipped. The test programs then need neither cargo nor any other file.
+//! test driver's controls are skipped. The test programs then need no cargo and no other file.
 
 pub mod cuda;
 mod fork;

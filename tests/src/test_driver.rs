@@ -11,12 +11,16 @@ use vramkit_sim::{Call, Lag};
 pub struct TestDriver(Library);
 
 macro_rules! controls {
-    ($($(#[$doc:meta])* $visibility:vis fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        $visibility:vis fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;
+    )*) => {$(
         $(#[$doc])*
         $visibility fn $name(&self, $($argument: $type),*) $(-> $result)? {
             type Control = extern "C" fn($($type),*) $(-> $result)?;
+            let name = concat!("test_cuda_", stringify!($name));
             // SAFETY: the test driver exports the control with this signature.
-            let control = unsafe { self.0.get::<Control>(concat!("test_cuda_", stringify!($name))) };
+            let control = unsafe { self.0.get::<Control>(name) };
             control.expect("the test driver has this control")($($argument),*)
         }
     )*};

@@ -29,12 +29,12 @@
 //!   [`FRESH_BYTE`].
 //! - **Streams.** The legacy, per-thread, blocking and non-blocking streams of CUDA, with handles
 //!   that are recycled at once. Fills and copies happen when their work ends, which [`Lag`] sets.
-//! - **Tenancy.** There are no kernels. [`claim`](SimDevice::claim), [`touch`](SimDevice::touch) and
-//!   [`release`](SimDevice::release) say what kernels would do with a block.
+//! - **Tenancy.** There are no kernels. [`claim`](SimDevice::claim), [`touch`](SimDevice::touch)
+//!   and [`release`](SimDevice::release) say what kernels would do with a block.
 //! - **Graphs.** [`begin_capture`](SimDevice::begin_capture) records work into a [`Graph`], under
 //!   CUDA's rules for what ruins a capture.
-//! - **Trouble.** [Failed calls](SimDevice::fail_nth), [a full device](SimDevice::set_foreign_bytes),
-//!   [a driver that has shut down](SimDevice::shut_down), and [a fork](SimDevice::pretend_fork).
+//! - **Trouble.** [Failed calls](SimDevice::fail_nth), [a fork](SimDevice::pretend_fork),
+//!   [a full device](SimDevice::set_foreign_bytes), and [a shutdown](SimDevice::shut_down).
 //!
 //! Faults are judged by order, never by luck: work counts as ended only for a host that has asked
 //! or waited, and for a stream that follows it. So most faults show at any lag.

@@ -36,7 +36,7 @@ driver_calls! {
     }
 
     fn cuDeviceGetAttribute(value: Out<c_int>, attribute: u32, ordinal: c_int) {
-        let of_pages = [VIRTUAL_MEMORY, EXPORT, RDMA].map(|known| known as u32).contains(&attribute);
+        let of_pages = [VIRTUAL_MEMORY as u32, EXPORT as u32, RDMA as u32].contains(&attribute);
         value.write((find(ordinal)?.info().virtual_memory && of_pages).into());
     }
 }

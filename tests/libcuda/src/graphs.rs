@@ -139,8 +139,8 @@ driver_calls! {
         unsafe { Arc::decrement_strong_count(object) };
     }
 
-    fn cuGraphRetainUserObject(graph: Handle, object: *const UserObject, references: u32, moves: u32) {
-        require(references == 1 && moves == 1, CUDA_ERROR_NOT_SUPPORTED)?;
+    fn cuGraphRetainUserObject(graph: Handle, object: *const UserObject, count: u32, moves: u32) {
+        require(count == 1 && moves == 1, CUDA_ERROR_NOT_SUPPORTED)?;
         let (device, stream) = graph.stream()?;
         // SAFETY: the graph gets a reference of its own, and only then is the caller's given up.
         unsafe {

@@ -79,7 +79,7 @@ driver_calls! {
         bytes.write(properties.location.device()?.info().granularity.get());
     }
 
-    fn cuMemAddressReserve(at: Out<DevicePtr>, bytes: u64, alignment: u64, _hint: u64, _flags: u64) {
+    fn cuMemAddressReserve(at: Out<DevicePtr>, bytes: u64, alignment: u64, _near: u64, _flag: u64) {
         require(alignment <= address_space().info().granularity.get(), CUDA_ERROR_NOT_SUPPORTED)?;
         at.write(address_space().reserve(bytes)?);
     }
@@ -91,7 +91,8 @@ driver_calls! {
 
     fn cuMemCreate(page: Out<Handle>, bytes: u64, properties: &PageProperties, _flags: u64) {
         let device = properties.location.device()?;
-        require(properties.kind == PINNED && properties.handle_types <= 1, CUDA_ERROR_INVALID_VALUE)?;
+        require(properties.kind == PINNED, CUDA_ERROR_INVALID_VALUE)?;
+        require(properties.handle_types <= 1, CUDA_ERROR_NOT_SUPPORTED)?;
         let features = properties.handle_types | u32::from(properties.rdma_capable) << 1;
         require(features & REFUSED_FEATURES.load(SeqCst) == 0, CUDA_ERROR_INVALID_VALUE)?;
         page.write(Handle::new(device, device.create_page(bytes)?.0 as usize));

@@ -85,7 +85,9 @@ proptest! {
                     gpu.fill(STREAM, past(base, to), len, value).unwrap();
                 }
                 Step::Write(first) => {
-                    target.iter_mut().zip((0..=255).cycle().skip(first.into())).for_each(|(byte, value)| *byte = value);
+                    for (index, byte) in target.iter_mut().enumerate() {
+                        *byte = first.wrapping_add(index as u8);
+                    }
                     gpu.write(STREAM, past(base, to), target);
                 }
                 Step::CopyFrom(from) => {

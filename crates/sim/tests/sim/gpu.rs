@@ -20,7 +20,7 @@ impl Deref for Gpu {
 macro_rules! checked_calls {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
         pub fn $name(&self, $($argument: $type),*) -> DeviceResult<$result> {
-            // SAFETY: the simulation reports a wrong handle or device address, and comes to no harm.
+            // SAFETY: the simulation checks every handle and device address.
             unsafe { self.0.$name($($argument),*) }
         }
     )*};

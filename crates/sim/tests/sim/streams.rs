@@ -1,6 +1,7 @@
+use std::cell::Cell;
 use std::thread;
 
-use vramkit_core::{Device, RawStream};
+use vramkit_core::{Device, DevicePtr, RawStream};
 use vramkit_sim::{Fault, Lag};
 
 use crate::gpu::{Gpu, past};
@@ -123,7 +124,7 @@ fn each_thread_has_a_stream_of_its_own() {
 
 #[test]
 fn a_threads_stream_works_in_its_destructors() {
-    struct AtExit(Gpu, vramkit_core::DevicePtr);
+    struct AtExit(Gpu, DevicePtr);
 
     impl Drop for AtExit {
         fn drop(&mut self) {
@@ -131,7 +132,7 @@ fn a_threads_stream_works_in_its_destructors() {
         }
     }
 
-    thread_local!(static AT_EXIT: std::cell::Cell<Option<AtExit>> = const { std::cell::Cell::new(None) });
+    thread_local!(static AT_EXIT: Cell<Option<AtExit>> = const { Cell::new(None) });
     let gpu = Gpu::lagging();
     let (clone, at) = (gpu.clone(), gpu.mapped_page());
     let work = move || {
