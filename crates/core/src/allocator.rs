@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use crate::{Alignment, Device, DevicePtr, RawStream, Result};
+use crate::{Alignment, Device, DevicePtr, Error, RawStream, Result};
+
+/// How often a free is tried again. A driver that fails this often in a row will not recover.
+const RETRIES: usize = 7;
 
 /// What to allocate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +80,9 @@ pub unsafe trait Allocator: Send + Sync + 'static {
 
     /// Declares that the lane's stream uses `block` too, up to the moment of its free.
     ///
-    /// This only delays reuse. Ordering that stream after the allocation is the caller's job.
+    /// This only delays reuse. Ordering that stream after the allocation is the caller's job. If
+    /// the lane is dropped first, the use ends with the work queued by then. A use declared in a
+    /// capture lasts until the graph dies.
     ///
     /// # Safety
     ///
@@ -91,6 +96,45 @@ pub unsafe trait Allocator: Send + Sync + 'static {
     ///
     /// `block` is live and exactly as this allocator returned it, and no other work uses it.
     unsafe fn free(&self, lane: &Self::Lane, block: Block) -> Result<()>;
+
+    /// Frees `block` for a caller that has nobody to tell of a failure, such as a destructor.
+    ///
+    /// A failed free changes nothing, so it is tried a few times. The block is lost only if the
+    /// driver has shut down or keeps failing, or in the child of a fork.
+    ///
+    /// # Safety
+    ///
+    /// As for [`free`](Self::free).
+    #[inline]
+    unsafe fn discard(&self, lane: &Self::Lane, block: Block) {
+        // SAFETY: the caller's promise is passed on, and still holds after a failure.
+        unsafe {
+            if let Err(error) = self.free(lane, block) {
+                free_again(self, lane, block, error);
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`Allocator::free`].
+#[cold]
+#[inline(never)]
+unsafe fn free_again<A: Allocator + ?Sized>(
+    allocator: &A,
+    lane: &A::Lane,
+    block: Block,
+    mut error: Error,
+) {
+    for _ in 0..RETRIES {
+        if error.is_final() {
+            return;
+        }
+        // SAFETY: the caller's promise is passed on, and every earlier try has failed.
+        let Err(next) = (unsafe { allocator.free(lane, block) }) else { return };
+        error = next;
+    }
 }
 
 // SAFETY: every call goes unchanged to the one shared allocator.

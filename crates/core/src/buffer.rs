@@ -132,10 +132,9 @@ fn too_long(len: usize, element_bytes: usize) -> Error {
 impl<T: Pod, A: Allocator> Drop for Buffer<T, A> {
     #[inline]
     fn drop(&mut self) {
-        // A free fails only where the device can no longer be used, and a drop has nobody to tell.
         // SAFETY: the block came from this allocator and is freed only here. Safe methods queue
         // work on its own stream alone, and `use_on` declared the others.
-        let _ = unsafe { self.stream.allocator().free(self.stream.lane(), self.block) };
+        unsafe { self.stream.allocator().discard(self.stream.lane(), self.block) };
     }
 }
 

@@ -56,6 +56,9 @@ pub unsafe trait Device: Send + Sync + 'static {
     fn available_bytes(&self) -> DeviceResult<u64>;
 
     /// Waits for all work on the device. It ruins every capture in progress.
+    ///
+    /// Even after a failure, no work that was queued before the call runs any more: it has ended,
+    /// or the device is lost. A caller whose memory a copy borrows has no wider wait to try.
     fn synchronize(&self) -> DeviceResult<()>;
 
     /// Reserves addresses with no memory behind them, aligned to the granularity.

@@ -1,29 +1,83 @@
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::{
-    Alignment, Allocator, Block, Capture, Device, DeviceErrorKind, DevicePtr, Error, OutOfMemory,
-    RawStream, Request, Result, Shortage, Usage,
+    Alignment, Allocator, Block, Capture, Device, DeviceErrorKind, DevicePtr, Error, GraphWatch,
+    OutOfMemory, RawStream, Request, Result, Shortage, Usage,
 };
 
 const PLAIN_ALIGNMENT: Alignment = Alignment::of_bytes::<256>();
 
 /// The plainest allocator: each block is one allocation of the driver's, and nothing is cached.
 ///
-/// Each call takes tens of microseconds, and a free waits for all running work. It cannot keep a
-/// block for a graph, so it refuses every call on a stream that is capturing.
+/// Each call takes tens of microseconds, and a free waits for all running work. It refuses to
+/// allocate on a stream that is capturing. A block that is declared or freed there is kept until
+/// the graph dies, and goes back at the next call or when the allocator is dropped.
 #[derive(Debug)]
-pub struct Direct<D>(Arc<Shared<D>>);
+pub struct Direct<D: Device>(Arc<Shared<D>>);
 
 #[derive(Debug)]
-struct Shared<D> {
-    device: D,
+struct Shared<D: Device> {
+    device: Arc<D>,
     live: AtomicU64,
     peak: AtomicU64,
+    /// The blocks that graphs use, by the address that the driver gave.
+    captured: Mutex<HashMap<DevicePtr, Captured>>,
 }
 
-impl<D> Clone for Direct<D> {
+#[derive(Debug, Default)]
+struct Captured {
+    graphs: Vec<GraphWatch>,
+    /// Its size, once it is freed.
+    freed: Option<u64>,
+}
+
+impl Captured {
+    fn is_due(&self) -> bool {
+        self.freed.is_some() && self.graphs.iter().all(GraphWatch::is_dead)
+    }
+}
+
+impl<D: Device> Shared<D> {
+    fn captured(&self) -> MutexGuard<'_, HashMap<DevicePtr, Captured>> {
+        self.captured.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives back the freed blocks whose graphs have died. One that fails stays for the next call.
+    fn collect(&self) {
+        self.captured().retain(|&at, block| {
+            // SAFETY: the block was freed, no graph can use it, and it is forgotten once it is gone.
+            !(block.is_due() && unsafe { self.device.free_plain(at) }.is_ok())
+        });
+    }
+}
+
+impl<D: Device> Drop for Shared<D> {
+    fn drop(&mut self) {
+        if self.device.check_process().is_err() {
+            return;
+        }
+        self.collect();
+        let kept: Vec<_> = self.captured().extract_if(|_, block| block.freed.is_some()).collect();
+        if kept.is_empty() {
+            return;
+        }
+        // Graphs outlive the allocator, and the notice of their death may not call the driver. If
+        // no thread can be had, the memory stays with the process.
+        let device = self.device.clone();
+        let _ = std::thread::Builder::new().spawn(move || {
+            for (at, block) in kept {
+                block.graphs.iter().for_each(GraphWatch::wait);
+                // SAFETY: the block was freed, and no graph can use it.
+                let _ = unsafe { device.free_plain(at) };
+            }
+        });
+    }
+}
+
+impl<D: Device> Clone for Direct<D> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
@@ -31,7 +85,7 @@ impl<D> Clone for Direct<D> {
 
 /// A stream that a [`Direct`] allocator serves.
 #[derive(Debug)]
-pub struct DirectLane<D> {
+pub struct DirectLane<D: Device> {
     allocator: Direct<D>,
     stream: RawStream,
 }
@@ -39,27 +93,32 @@ pub struct DirectLane<D> {
 impl<D: Device> Direct<D> {
     /// An allocator straight on `device`.
     pub fn new(device: D) -> Self {
-        Self(Arc::new(Shared { device, live: AtomicU64::new(0), peak: AtomicU64::new(0) }))
+        let (live, peak, captured) = Default::default();
+        Self(Arc::new(Shared { device: Arc::new(device), live, peak, captured }))
     }
 
-    /// Where the memory is. All that is held is live.
+    /// Where the memory is. All that is held is live or kept for graphs, and the peaks count only
+    /// what is live. It gives zeros in the child of a fork.
     pub fn usage(&self) -> Usage {
-        let (live, peak) = (self.0.live.load(Relaxed), self.0.peak.load(Relaxed));
-        Usage { held: live, peak_held: peak, live, peak_live: peak, ..Usage::default() }
+        if self.0.device.check_process().is_err() {
+            return Usage::default();
+        }
+        let (live, peak_live) = (self.0.live.load(Relaxed), self.0.peak.load(Relaxed));
+        let kept_for_graphs = self.0.captured().values().filter_map(|block| block.freed).sum();
+        let held = live + kept_for_graphs;
+        let peak_held = peak_live.max(held);
+        Usage { held, peak_held, live, peak_live, kept_for_graphs, ..Usage::default() }
     }
 
-    fn check(&self, lane: &DirectLane<D>) -> Result<()> {
+    /// Begins a call, and says whether the lane's stream is capturing.
+    fn enter(&self, lane: &DirectLane<D>) -> Result<bool> {
         self.0.device.check_process()?;
         if !Arc::ptr_eq(&self.0, &lane.allocator.0) {
             return Err(Error::invalid("the stream belongs to another allocator"));
         }
+        self.0.collect();
         // SAFETY: the lane was opened on this device, and its stream outlives it.
-        match unsafe { self.0.device.capture(lane.stream) }? {
-            Capture::Active(_) => Err(Error::invalid(
-                "the direct allocator cannot serve a graph capture; use the pool",
-            )),
-            Capture::None | Capture::Blocked => Ok(()),
-        }
+        Ok(matches!(unsafe { self.0.device.capture(lane.stream) }?, Capture::Active(_)))
     }
 
     fn out_of_memory(&self, requested: u64) -> Error {
@@ -77,6 +136,7 @@ impl<D: Device> Direct<D> {
 }
 
 // SAFETY: the driver keeps its allocations apart, and frees one only after all running work.
+// A block that a graph uses is not given to it while that graph lives.
 unsafe impl<D: Device> Allocator for Direct<D> {
     type Device = D;
     type Lane = DirectLane<D>;
@@ -94,7 +154,11 @@ unsafe impl<D: Device> Allocator for Direct<D> {
     }
 
     fn allocate(&self, lane: &DirectLane<D>, request: Request) -> Result<Block> {
-        self.check(lane)?;
+        if self.enter(lane)? {
+            return Err(Error::invalid(
+                "the direct allocator cannot serve a graph capture; use the pool",
+            ));
+        }
         if request.bytes == 0 {
             return Ok(Block::EMPTY);
         }
@@ -113,17 +177,32 @@ unsafe impl<D: Device> Allocator for Direct<D> {
         Ok(Block { ptr, bytes: request.bytes, token: base.0 })
     }
 
-    unsafe fn record_use(&self, lane: &DirectLane<D>, _: Block) -> Result<()> {
-        self.check(lane)
+    unsafe fn record_use(&self, lane: &DirectLane<D>, block: Block) -> Result<()> {
+        if self.enter(lane)? && block != Block::EMPTY {
+            // SAFETY: the lane was opened on this device, and its stream outlives it.
+            let graph = unsafe { GraphWatch::new(self.device(), lane.stream) }?;
+            let mut captured = self.0.captured();
+            let graphs = &mut captured.entry(DevicePtr(block.token)).or_default().graphs;
+            graphs.retain(|graph| !graph.is_dead());
+            graphs.push(graph);
+        }
+        Ok(())
     }
 
     unsafe fn free(&self, lane: &DirectLane<D>, block: Block) -> Result<()> {
-        self.check(lane)?;
-        if block != Block::EMPTY {
-            // SAFETY: the block is live, and its token is the address that the driver gave.
-            unsafe { self.0.device.free_plain(DevicePtr(block.token)) }?;
-            self.0.live.fetch_sub(block.bytes, Relaxed);
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.record_use(lane, block) }?;
+        if block == Block::EMPTY {
+            return Ok(());
         }
+        let at = DevicePtr(block.token);
+        let kept = self.0.captured().get_mut(&at).map(|kept| kept.freed = Some(block.bytes));
+        match kept {
+            Some(()) => self.0.collect(),
+            // SAFETY: the block is live, and its token is the address that the driver gave.
+            None => unsafe { self.0.device.free_plain(at) }?,
+        }
+        self.0.live.fetch_sub(block.bytes, Relaxed);
         Ok(())
     }
 }

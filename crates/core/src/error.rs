@@ -32,6 +32,12 @@ impl Error {
     pub fn invalid(why: impl Into<Box<str>>) -> Self {
         Self::Invalid(why.into())
     }
+
+    /// Whether the driver can never be called again: it has shut down, or the process has forked.
+    pub fn is_final(&self) -> bool {
+        use DeviceErrorKind::{Forked, ShutDown};
+        matches!(self, Self::Device(error) if matches!(error.kind(), ShutDown | Forked))
+    }
 }
 
 /// The kinds of [`DeviceError`] that callers act on.

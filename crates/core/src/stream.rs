@@ -129,9 +129,14 @@ impl<A: Allocator> Stream<A> {
             return Err(Error::invalid("the host cannot wait for a stream during a graph capture"));
         }
         queue(device)?;
-        // Queued work may borrow host memory, so a failed wait is followed by a wider one.
+        Ok(self.outlast_work()?)
+    }
+
+    /// Whatever this returns, no work queued so far runs afterwards, or borrows host memory.
+    pub(crate) fn outlast_work(&self) -> DeviceResult<()> {
+        let device = self.allocator().device();
         // SAFETY: the stream is open.
-        Ok(unsafe { device.synchronize_stream(self.raw()) }.or_else(|_| device.synchronize())?)
+        unsafe { device.synchronize_stream(self.raw()) }.or_else(|_| device.synchronize())
     }
 }
 

@@ -164,3 +164,35 @@ fn after_a_fork_or_the_shutdown_calls_fail_and_drops_are_harmless() {
         device.assert_no_faults();
     }
 }
+
+#[test]
+fn a_drop_outlasts_a_few_failures_of_the_driver() {
+    let (device, stream) = lagging();
+    let buffer = stream.zeroed::<u8>(1).unwrap();
+    device.fail_nth(Call::Capture, 1);
+    device.fail_nth(Call::FreePlain, 1);
+    drop((buffer, stream));
+    assert_eq!(device.counters().injected_failures, 2);
+    assert_clean(&device);
+}
+
+#[test]
+fn a_drop_gives_up_on_a_driver_that_keeps_failing() {
+    let (device, stream) = lagging();
+    let buffer = stream.zeroed::<u8>(1).unwrap();
+    device.fail_randomly(&[Call::FreePlain], 1, 0);
+    drop(buffer);
+    assert_eq!(device.counters().objects.plain_allocations, 1);
+}
+
+#[test]
+fn a_copy_borrows_nothing_after_both_waits_have_failed() {
+    let (device, stream) = lagging();
+    let (buffer, mut values) = (stream.upload(&[3u8]).unwrap(), [0]);
+    device.fail_nth(Call::SynchronizeStream, 1);
+    device.fail_nth(Call::Synchronize, 1);
+    assert!(buffer.copy_to_slice(&mut values).is_err());
+    values[0] = 9;
+    stream.synchronize().unwrap();
+    assert_eq!(std::hint::black_box(values), [9]);
+}

@@ -3,7 +3,7 @@
 use vramkit_core::{
     Alignment, Allocator, Block, Direct, Error, OutOfMemory, Request, Shortage, Stream, Usage,
 };
-use vramkit_sim::{Lag, SimDevice};
+use vramkit_sim::{CaptureMode, Graph, Lag, SimDevice};
 
 const MIB: u64 = 1 << 20;
 
@@ -54,6 +54,49 @@ fn a_full_device_reports_a_request_that_then_fits() {
         assert!(text.contains("The device is full"), "{text}");
         stream.unspecified::<u8>(report.largest_fit as usize).unwrap();
     }
+}
+
+/// A graph that fills a buffer, which is dropped in its capture.
+fn graph_with_dropped_buffer(device: &SimDevice, stream: &Stream<Direct<SimDevice>>) -> Graph {
+    let mut buffer = stream.unspecified::<u8>(1000).unwrap();
+    device.begin_capture(stream.raw(), CaptureMode::Global).unwrap();
+    buffer.fill_bytes(1).unwrap();
+    drop(buffer);
+    device.end_capture(stream.raw()).unwrap()
+}
+
+#[test]
+fn a_block_freed_in_a_capture_goes_back_after_its_graph() {
+    for by_a_call in [true, false] {
+        let (device, stream) = on_device_of(64 * MIB);
+        let graph = graph_with_dropped_buffer(&device, &stream);
+        drop(stream.zeroed::<u8>(1).unwrap());
+        let usage = stream.allocator().usage();
+        assert_eq!((usage.live, usage.kept_for_graphs, usage.held), (0, 1000, 1000));
+        graph.launch(stream.raw()).unwrap();
+        stream.synchronize().unwrap();
+        drop(graph);
+        match by_a_call {
+            true => drop(stream.zeroed::<u8>(0).unwrap()),
+            false => drop(stream),
+        }
+        assert_eq!(device.counters().held_bytes, 0);
+        device.assert_no_faults();
+    }
+}
+
+#[test]
+fn a_graph_may_outlive_the_allocator() {
+    let (device, stream) = on_device_of(64 * MIB);
+    let graph = graph_with_dropped_buffer(&device, &stream);
+    drop(stream);
+    graph.launch(vramkit_core::RawStream::LEGACY).unwrap();
+    drop(graph);
+    device.finish_work();
+    while device.counters().held_bytes > 0 {
+        std::thread::yield_now();
+    }
+    device.assert_no_faults();
 }
 
 fn at_the_limit(usage: Usage) -> OutOfMemory {
