@@ -1,7 +1,8 @@
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::fmt;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED as VIRTUAL_MEMORY_SUPPORTED;
 use cudarc::driver::sys::{
@@ -21,7 +22,7 @@ use crate::{PageFeatures, fork};
 /// What the driver rounds large plain allocations to. Only pages have a granularity to ask for.
 const PLAIN_GRANULARITY: Alignment = Alignment::of_bytes::<{ 2 << 20 }>();
 
-/// One NVIDIA GPU, through its primary context. Clones are the same device.
+/// One NVIDIA GPU, through its primary context. All values with one ordinal are the same device.
 ///
 /// Every call works from any thread, whatever context is current there, and leaves that context and
 /// the thread's capture mode as they were. The legacy and per-thread handles always name this
@@ -38,14 +39,32 @@ struct Shared {
 impl CudaDevice {
     /// The GPU with this ordinal, as `CUDA_VISIBLE_DEVICES` numbers them.
     ///
-    /// It retains the primary context, which takes a good part of a second if nothing else in the
-    /// process has. It holds one granule of memory for a moment, to find the
-    /// [`page_features`](Self::page_features).
+    /// While another value of that GPU lives, this is a clone of it. The first one retains the
+    /// primary context, which takes a good part of a second if nothing else in the process has, and
+    /// holds one granule of memory for a moment, to find the [`page_features`](Self::page_features).
     ///
     /// Fails as [`NoDriver`](DeviceErrorKind::NoDriver) where the driver is missing or too old, as
     /// [`NoDevice`](DeviceErrorKind::NoDevice) where there is no such GPU, and as
     /// [`Forked`](DeviceErrorKind::Forked) in the child of a process that has made a device.
     pub fn new(ordinal: u32) -> DeviceResult<Self> {
+        static DEVICES: Mutex<BTreeMap<u32, Weak<Shared>>> = Mutex::new(BTreeMap::new());
+        let devices = || DEVICES.lock().unwrap_or_else(PoisonError::into_inner);
+
+        // This fails in the child of a fork, where the lock may never open.
+        Driver::get()?;
+        if let Some(known) = devices().get(&ordinal).and_then(Weak::upgrade) {
+            return Ok(Self(known));
+        }
+        // Opening is slow, so GPUs are opened side by side. Of two threads on one, the first wins.
+        let opened = Self::open(ordinal)?;
+        let mut devices = devices();
+        let entry = devices.entry(ordinal).or_default();
+        let device = entry.upgrade().map_or_else(|| opened.clone(), Self);
+        *entry = Arc::downgrade(&device.0);
+        Ok(device)
+    }
+
+    fn open(ordinal: u32) -> DeviceResult<Self> {
         let context = Context::retain(ordinal)?;
         let virtual_memory = context.supports(VIRTUAL_MEMORY_SUPPORTED)?;
         let (page_features, granularity) = if virtual_memory {

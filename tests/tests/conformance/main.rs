@@ -4,6 +4,7 @@
 
 mod capture;
 mod memory;
+mod opening;
 mod rig;
 mod streams;
 
