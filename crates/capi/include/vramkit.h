@@ -12,6 +12,16 @@
 // The version of this ABI. It changes only when a program built for the last one would break.
 #define VRAMKIT_ABI_VERSION 1
 
+// A flag of `vramkit_pool_options`: its `keep_at_most` applies.
+#define VRAMKIT_POOL_KEEP_AT_MOST 1
+
+// A flag of `vramkit_pool_options`: its `run_ahead` applies.
+#define VRAMKIT_POOL_RUN_AHEAD 2
+
+// A flag of `vramkit_pool_options`: take plain allocations instead of mapping pages. Each block is
+// then in one physical piece, but the pool holds more.
+#define VRAMKIT_POOL_PLAIN 4
+
 // The call succeeded.
 #define VRAMKIT_OK 0
 
@@ -33,11 +43,38 @@
 // A fault in vramkit itself.
 #define VRAMKIT_INTERNAL_ERROR 6
 
+// Graphs that never run at the same time, and so can share memory.
+//
+// What one member's capture frees serves the next member captured on the same stream. In return,
+// running one member may overwrite any block that was freed in another, or allocated in a later one.
+typedef struct vramkit_graph_group vramkit_graph_group;
+
 // A pool of one device's memory.
 typedef struct vramkit_pool vramkit_pool;
 
+// Keeps a pressure callback registered.
+typedef struct vramkit_pressure_hook vramkit_pressure_hook;
+
 // A CUDA stream that a pool serves.
 typedef struct vramkit_stream vramkit_stream;
+
+// The settings of a pool, in bytes. With all but `struct_size` zero, they are the defaults.
+typedef struct {
+  // The caller sets this to the size of the struct, so that later versions can add fields.
+  uint64_t struct_size;
+  // Any of the `VRAMKIT_POOL_` flags. One that the library does not know is an error.
+  uint64_t flags;
+  // The most that the pool ever holds, or 0 for no limit.
+  uint64_t limit;
+  // Idle pages go back whenever the pool holds more than this beyond what is live. Without its
+  // flag all is kept, which is much faster.
+  uint64_t keep_at_most;
+  // A stream waits for another's queued work rather than let the pool grow to more than this
+  // beyond its peak of live bytes. Without its flag a stream waits only when memory runs out.
+  uint64_t run_ahead;
+  // How many addresses to reserve at a time, or 0 for twice what the pool can hold.
+  uint64_t reservation;
+} vramkit_pool_options;
 
 // Where a pool's memory is, in bytes. `held` is the sum of `live` and the last four fields.
 typedef struct {
@@ -63,12 +100,43 @@ typedef struct {
   uint64_t kept_for_graphs;
 } vramkit_usage;
 
+// Asks a cache to free blocks, as a request for `requested` bytes is about to fail. It returns
+// nonzero if it freed any; the request is then tried again, and it may be called again.
+//
+// It runs on the requesting thread and may call the pool. `usage` lasts until it returns.
+typedef int32_t (*vramkit_evict_fn)(void *user_data, uint64_t requested, const vramkit_usage *usage);
+
+// Says that `user_data` will not be used again.
+typedef void (*vramkit_release_fn)(void *user_data);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
 // The `VRAMKIT_ABI_VERSION` that the library was built with.
 uint32_t vramkit_abi_version(void);
+
+// Makes a group of graphs, with no members yet.
+//
+// # Safety
+//
+// `pool` is null or has not been destroyed, and `out` is null or writable.
+int32_t vramkit_graph_group_create(vramkit_pool *pool, vramkit_graph_group **out);
+
+// Makes the graph that `stream` is capturing a member of `group`. Fails outside a capture, and once
+// the capture has used the pool.
+//
+// # Safety
+//
+// `stream` is null or open, and `group` is null or has not been destroyed.
+int32_t vramkit_graph_group_join(vramkit_stream *stream, vramkit_graph_group *group);
+
+// Destroys a group, before or after its pool. Its memory comes back once its members are gone too.
+//
+// # Safety
+//
+// `group` is null or has not been destroyed, and no other call is using it.
+int32_t vramkit_graph_group_destroy(vramkit_graph_group *group);
 
 // Makes a pool with default settings on a CUDA device. It never holds more than `limit` bytes;
 // 0 means no limit.
@@ -78,6 +146,15 @@ uint32_t vramkit_abi_version(void);
 // `out` is null or writable.
 int32_t vramkit_pool_create(int32_t device, uint64_t limit, vramkit_pool **out);
 
+// Makes a pool on a CUDA device, with these options.
+//
+// # Safety
+//
+// `options` is null, or readable with `struct_size` set. `out` is null or writable.
+int32_t vramkit_pool_create_with(int32_t device,
+                                 const vramkit_pool_options *options,
+                                 vramkit_pool **out);
+
 // Gives idle memory back to the driver, except that on which work is still queued.
 //
 // # Safety
@@ -85,12 +162,28 @@ int32_t vramkit_pool_create(int32_t device, uint64_t limit, vramkit_pool **out);
 // `pool` is null or has not been destroyed.
 int32_t vramkit_pool_trim(vramkit_pool *pool);
 
-// Says where the pool's memory is.
+// Like `vramkit_pool_trim`, but stops once the pool holds no more than `bytes`.
 //
 // # Safety
 //
-// `pool` is null or has not been destroyed. `out` is null, or writable with `struct_size` set.
-int32_t vramkit_pool_usage(vramkit_pool *pool, vramkit_usage *out);
+// `pool` is null or has not been destroyed.
+int32_t vramkit_pool_trim_to(vramkit_pool *pool, uint64_t bytes);
+
+// Changes the limit; 0 removes it. For a lower one, idle memory goes back first, and the host waits
+// for its work if it must. Fails, and keeps the old limit, if the pool cannot get down to the new.
+//
+// # Safety
+//
+// `pool` is null or has not been destroyed.
+int32_t vramkit_pool_set_limit(vramkit_pool *pool, uint64_t limit);
+
+// Lets another device read and write all present and future blocks. The pool cannot see that
+// device's streams: order a block's free after their work.
+//
+// # Safety
+//
+// `pool` is null or has not been destroyed.
+int32_t vramkit_pool_grant_peer(vramkit_pool *pool, int32_t device);
 
 // Waits for the work of the pool's streams and gives everything back. What a live graph uses goes
 // back when that graph is destroyed. Fails while a stream is open or a block is live.
@@ -99,6 +192,29 @@ int32_t vramkit_pool_usage(vramkit_pool *pool, vramkit_usage *out);
 //
 // `pool` is null or has not been destroyed, and no other call is using it.
 int32_t vramkit_pool_destroy(vramkit_pool *pool);
+
+// Calls `evict` before a request fails. Callbacks are asked in the order that they were added.
+//
+// `release` may be null. Otherwise it is called once, when the hook has been removed and no call of
+// `evict` is left running.
+//
+// # Safety
+//
+// `pool` is null or has not been destroyed, and `out` is null or writable. Until the release, both
+// functions take `user_data` on any thread, `evict` on several at once. Neither throws.
+int32_t vramkit_pressure_hook_add(vramkit_pool *pool,
+                                  vramkit_evict_fn evict,
+                                  vramkit_release_fn release,
+                                  void *user_data,
+                                  vramkit_pressure_hook **out);
+
+// Removes a callback, before or after its pool is destroyed. It does not wait for a request that is
+// already asking the callback on another thread: free its data in `release`.
+//
+// # Safety
+//
+// `hook` is null or has not been removed.
+int32_t vramkit_pressure_hook_remove(vramkit_pressure_hook *hook);
 
 // The message of the calling thread's last failure, or an empty text. It is valid until that
 // thread's next failure.
@@ -153,6 +269,13 @@ int32_t vramkit_record_use(vramkit_stream *stream, void *block);
 //
 // `stream` is null or open. If `block` is a live block, no other work uses it.
 int32_t vramkit_free(vramkit_stream *stream, void *block);
+
+// Says where the pool's memory is.
+//
+// # Safety
+//
+// `pool` is null or has not been destroyed. `out` is null, or writable with `struct_size` set.
+int32_t vramkit_pool_usage(vramkit_pool *pool, vramkit_usage *out);
 
 #ifdef __cplusplus
 }  // extern "C"

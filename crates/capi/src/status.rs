@@ -50,6 +50,32 @@ pub(crate) unsafe fn handle<'a, T>(pointer: *mut T, name: &str) -> Result<&'a T>
     non_null(pointer, name).map(|pointer| unsafe { pointer.as_ref() })
 }
 
+/// Drops the handle behind a pointer from C.
+///
+/// # Safety
+///
+/// `pointer` is null, or came from `Box::into_raw` and is given up.
+pub(crate) unsafe fn destroy<T>(pointer: *mut T, name: &str) -> Result<()> {
+    // SAFETY: the caller's promise.
+    non_null(pointer, name).map(|pointer| drop(unsafe { Box::from_raw(pointer.as_ptr()) }))
+}
+
+/// The `struct_size` of a struct from C, which must be at least this version's.
+///
+/// # Safety
+///
+/// `pointer` is null, or points to some version of the struct, all of which begin with their size.
+pub(crate) unsafe fn sized<T>(pointer: *const T, name: &str, type_name: &str) -> Result<u64> {
+    // SAFETY: the caller's promise.
+    let struct_size = *unsafe { handle(pointer.cast::<u64>().cast_mut(), name) }?;
+    if struct_size < size_of::<T>() as u64 {
+        return Err(Error::invalid(format!(
+            "`struct_size` is {struct_size}; set it to sizeof({type_name})"
+        )));
+    }
+    Ok(struct_size)
+}
+
 #[inline]
 pub(crate) fn non_null<T>(pointer: *mut T, name: &str) -> Result<NonNull<T>> {
     NonNull::new(pointer).ok_or_else(|| null(name))

@@ -7,11 +7,11 @@ use vramkit_cuda::CudaDevice;
 use vramkit_pool::PoolStream;
 
 use crate::PoolHandle;
-use crate::status::{handle, non_null, status};
+use crate::status::{destroy, handle, non_null, status};
 
 /// A CUDA stream that a pool serves.
 pub struct StreamHandle {
-    stream: PoolStream<CudaDevice>,
+    pub(crate) stream: PoolStream<CudaDevice>,
     _counted: Arc<()>,
 }
 
@@ -46,9 +46,7 @@ pub unsafe extern "C" fn vramkit_stream_open(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vramkit_stream_close(stream: *mut StreamHandle) -> i32 {
     // SAFETY: the pointer came from `Box::into_raw`, and the caller gives it up.
-    status(|| {
-        non_null(stream, "stream").map(|stream| drop(unsafe { Box::from_raw(stream.as_ptr()) }))
-    })
+    status(|| unsafe { destroy(stream, "stream") })
 }
 
 /// A block, aligned to 512, for work queued on `stream` from now on. Zero bytes give null.
