@@ -83,7 +83,12 @@ impl fmt::Display for OutOfMemory {
                 write!(f, "{} {why}. ", ByteSize(bytes))?;
             }
         }
-        write!(f, "The largest request that would fit is {}. ", ByteSize(self.largest_fit))?;
+        let fit = self.largest_fit;
+        write!(f, "The largest request that would fit is {} ({fit} bytes). ", ByteSize(fit))?;
+        if usage.limit.is_some_and(|limit| self.requested > limit) {
+            return f
+                .write_str("The request alone exceeds the limit: split it, or raise the limit.");
+        }
         f.write_str(match (self.is_fragmentation(), self.shortage) {
             (true, _) => "Enough is free, but not usable as one block: split the request, or free what pins that memory.",
             (false, Shortage::Limit) => "The live blocks leave too little of the limit: free some, or raise it.",

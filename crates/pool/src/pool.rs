@@ -18,7 +18,7 @@ use crate::{GraphGroup, PoolBuilder, PoolStream, PressureHook};
 /// The memory of one device, shared by its streams.
 ///
 /// Clones share one pool. It lives until its last handle, stream and buffer are gone; then it waits
-/// for their work and gives everything back.
+/// for their work and gives everything back, blocks that were never freed included.
 pub struct Pool<D> {
     pub(crate) device: Arc<D>,
     pub(crate) shared: Arc<Shared>,

@@ -87,10 +87,12 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         let captured = self.captured.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let notices = std::mem::take(&mut captured.notices);
+        let noticed = std::mem::take(&mut captured.launched_work);
         self.device.machine.control(|state| {
             match state.timeline.effects_of(captured.last_launch) {
-                Some(effects) => effects.notices.append(&mut captured.notices),
-                None => state.due_notices.append(&mut captured.notices),
+                Some(effects) => (effects.notices, effects.noticed) = (notices, noticed),
+                None => state.apply(vec![Effects { transfers: Vec::new(), notices, noticed }]),
             }
         });
     }
@@ -123,7 +125,7 @@ impl State {
             }
         }
         let transfers = graph.nodes.iter().map(|node| node.work).filter(Work::moves_bytes);
-        let effects = Effects { transfers: transfers.collect(), notices: Vec::new() };
+        let effects = Effects { transfers: transfers.collect(), ..Effects::default() };
         self.timeline.defer(&launch, effects);
         graph.last_launch = launch.number;
         graph.launched_work = self.queued_on(index);

@@ -29,6 +29,8 @@ pub enum Lag {
 pub(crate) struct Effects {
     pub transfers: Vec<Work>,
     pub notices: Vec<Notice>,
+    /// The work that the notices tell the host has ended.
+    pub noticed: Clock,
 }
 
 /// One launch. While it is held, its line remembers whether the host knows that it has ended.

@@ -79,7 +79,7 @@ impl State {
             self.note_access(index, &launch, access, None);
         }
         if work.moves_bytes() {
-            self.timeline.defer(&launch, Effects { transfers: vec![work], notices: Vec::new() });
+            self.timeline.defer(&launch, Effects { transfers: vec![work], ..Effects::default() });
         }
         self.advance(self.timeline.lag);
     }
@@ -95,7 +95,11 @@ impl State {
             for work in effects.transfers {
                 self.transfer(work);
             }
-            self.due_notices.extend(effects.notices);
+            if !effects.notices.is_empty() {
+                let ended = self.timeline.learn(&effects.noticed);
+                self.apply(ended);
+                self.due_notices.extend(effects.notices);
+            }
         }
     }
 

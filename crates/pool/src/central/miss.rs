@@ -37,11 +37,11 @@ impl<'a> Miss<'a> {
 
     /// A block of the request's length. `requested` is the size that an error reports.
     pub fn serve(mut self, requested: u64) -> Result<Block> {
-        let block = match self.serve_quickly() {
-            Ok(Some(block)) => block,
-            Ok(None) => self.serve_under_pressure(requested)?,
-            Err(error) => self.serve_after(error, requested)?,
-        };
+        let outcome = self
+            .serve_quickly()
+            .transpose()
+            .unwrap_or_else(|| self.serve_under_pressure(requested));
+        let block = outcome.or_else(|error| self.serve_after(error, requested))?;
         self.lane.blocks.lock().count_into(&mut self.central.live);
         self.central.note_peak();
         Ok(block)

@@ -13,12 +13,12 @@ use crate::policy::RANGES;
 impl Central {
     /// Reads the mailbox, and delivers what has ended on up to `patience` busy timelines.
     pub(super) fn collect(&mut self, patience: usize, reach: Reach) {
-        let mut ended = Vec::new();
-        self.backlog.poll(patience, reach, &mut ended);
-        ended.into_iter().for_each(|cargo| self.deliver(cargo));
         self.read_endings();
         while let Some(pending) = self.mailbox.parked.pop() {
             self.submit(pending, reach);
+        }
+        for cargo in self.backlog.poll(patience, reach) {
+            self.deliver(cargo);
         }
     }
 

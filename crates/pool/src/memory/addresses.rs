@@ -23,7 +23,7 @@ impl Zone {
 /// The reserved addresses at which nothing is mapped.
 pub struct Addresses {
     vacant: [Heap; 3],
-    reservations: Vec<Span>,
+    reservations: Vec<(Span, Zone)>,
     /// How much the next reservation asks for. It shrinks when the driver refuses.
     batch: u64,
 }
@@ -59,8 +59,13 @@ impl Addresses {
         }
     }
 
-    pub fn give_back(&mut self, zone: Zone, span: Span) {
-        self.vacant[zone.index()].insert(span);
+    /// Returns addresses to the zone that reserved them, whichever borrowed them.
+    pub fn give_back(&mut self, span: Span) {
+        if let Some((_, zone)) =
+            self.reservations.iter().find(|(reserved, _)| reserved.covers(span))
+        {
+            self.vacant[zone.index()].insert(span);
+        }
     }
 
     /// Reserves at least `least` bytes, and as much of a batch as the driver grants.
@@ -74,12 +79,13 @@ impl Addresses {
         // The last granule stays unused, or a page could straddle two reservations that touch.
         let guard = growth.granule.get();
         let least = growth.round_up(least) + guard;
-        let mut len = growth.round_up(self.batch).max(least);
+        let share = if matches!(zone, Zone::Home(Class::Small)) { 16 } else { 1 };
+        let mut len = growth.round_up(self.batch / share).max(least);
         loop {
             match device.reserve(len) {
                 Ok(at) => {
-                    self.reservations.push(Span::new(at.0, len));
-                    self.give_back(zone, Span::new(at.0, len - guard));
+                    self.reservations.push((Span::new(at.0, len), zone));
+                    self.give_back(Span::new(at.0, len - guard));
                     return Ok(());
                 }
                 Err(error) if !is_shortage(&error) => return Err(error),
@@ -90,7 +96,7 @@ impl Addresses {
                 }
                 Err(_) => {
                     len = growth.round_up(len / 2).min(len - guard).max(least);
-                    self.batch = self.batch.min(len);
+                    self.batch = self.batch.min(len.saturating_mul(share));
                 }
             }
         }
@@ -102,7 +108,7 @@ impl Addresses {
     ///
     /// They were made on `device`, and none is used again.
     pub unsafe fn release(&mut self, device: &dyn Device) {
-        for span in self.reservations.drain(..) {
+        for (span, _) in self.reservations.drain(..) {
             // SAFETY: the caller's promise. The driver refuses if something is still mapped.
             let _ = unsafe { device.unreserve(DevicePtr(span.start), span.len()) };
         }

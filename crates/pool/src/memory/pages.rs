@@ -13,7 +13,6 @@ struct Page {
     end: u64,
     /// `None` for a plain allocation.
     handle: Option<RawPage>,
-    class: Class,
     /// Where views map it.
     aliases: Vec<u64>,
 }
@@ -22,7 +21,7 @@ struct Page {
 struct Leftover {
     handle: RawPage,
     len: u64,
-    mapped_at: Option<(Class, u64)>,
+    mapped_at: Option<u64>,
 }
 
 /// All the memory that the pool holds, by home position.
@@ -103,7 +102,7 @@ impl Pages {
 
     /// Takes `len` more bytes in one stretch, for a block of `request` bytes, or else nothing.
     pub fn grow(&mut self, class: Class, len: u64, request: u64) -> DeviceResult<Span> {
-        let Some(addresses) = &mut self.addresses else { return self.grow_plain(class, len) };
+        let Some(addresses) = &mut self.addresses else { return self.grow_plain(len) };
         let room = self.growth.round_up(request).max(len);
         let span = addresses.take(&*self.device, self.growth, Zone::Home(class), len, room)?;
         let page =
@@ -112,13 +111,13 @@ impl Pages {
         let mut add_pages = || {
             for left in (1..=len.div_ceil(page)).rev() {
                 let next = Span::new(made.end, self.growth.round_up((span.end - made.end) / left));
-                self.add_page(class, next)?;
+                self.add_page(next)?;
                 made.end = next.end;
             }
             self.grant(span)
         };
         if let Err(error) = add_pages() {
-            self.vacate(Zone::Home(class), Span { start: made.end, end: span.end });
+            self.vacate(Span { start: made.end, end: span.end });
             for page in self.pages_in(made).collect::<Vec<_>>() {
                 self.discard(page.start, true);
             }
@@ -127,7 +126,7 @@ impl Pages {
         Ok(span)
     }
 
-    fn add_page(&mut self, class: Class, span: Span) -> DeviceResult<()> {
+    fn add_page(&mut self, span: Span) -> DeviceResult<()> {
         let handle = self.device.create_page(span.len())?;
         self.hold(span.len());
         // SAFETY: the page is new, and the addresses are reserved and vacant.
@@ -135,14 +134,12 @@ impl Pages {
             self.give_up(Leftover { handle, len: span.len(), mapped_at: None });
             return Err(error);
         }
-        self.pages.insert(
-            span.start,
-            Page { end: span.end, handle: Some(handle), class, aliases: Vec::new() },
-        );
+        self.pages
+            .insert(span.start, Page { end: span.end, handle: Some(handle), aliases: Vec::new() });
         Ok(())
     }
 
-    fn grow_plain(&mut self, class: Class, len: u64) -> DeviceResult<Span> {
+    fn grow_plain(&mut self, len: u64) -> DeviceResult<Span> {
         let at = self.device.allocate_plain(len)?;
         if !ALIGNMENT.divides(at.0) {
             // SAFETY: the allocation is new, and nothing has used it.
@@ -162,8 +159,7 @@ impl Pages {
         let mut colours = (0..3).map(|colour| Span::new(colour << COLOUR_SHIFT | at.0, len));
         let span =
             colours.find(|span| !touches(span)).expect("two neighbours have at most two colours");
-        self.pages
-            .insert(span.start, Page { end: span.end, handle: None, class, aliases: Vec::new() });
+        self.pages.insert(span.start, Page { end: span.end, handle: None, aliases: Vec::new() });
         self.hold(len);
         Ok(span)
     }
@@ -200,9 +196,9 @@ impl Pages {
         Ok(())
     }
 
-    fn vacate(&mut self, zone: Zone, span: Span) {
+    fn vacate(&mut self, span: Span) {
         if let Some(addresses) = &mut self.addresses {
-            addresses.give_back(zone, span);
+            addresses.give_back(span);
         }
     }
 
@@ -243,7 +239,7 @@ impl Pages {
                 }
             }
         }
-        self.vacate(Zone::Views, view.span);
+        self.vacate(view.span);
         Ok(())
     }
 
@@ -271,27 +267,27 @@ impl Pages {
 
     /// Forgets a page that no work uses and no view maps.
     fn discard(&mut self, start: u64, mapped: bool) {
-        let Some(Page { end, handle, class, .. }) = self.pages.remove(&start) else { return };
+        let Some(Page { end, handle, .. }) = self.pages.remove(&start) else { return };
         if !mapped {
-            self.vacate(Zone::Home(class), Span { start, end });
+            self.vacate(Span { start, end });
         }
         match handle {
             Some(handle) => self.give_up(Leftover {
                 handle,
                 len: end - start,
-                mapped_at: mapped.then_some((class, start)),
+                mapped_at: mapped.then_some(start),
             }),
             None => self.held -= end - start,
         }
     }
 
     fn give_up(&mut self, mut page: Leftover) {
-        let unmap = |&mut (_, at): &mut (Class, u64)| {
+        let unmap = |&mut at: &mut u64| {
             // SAFETY: no work uses a leftover's mapping.
             unsafe { self.device.unmap(DevicePtr(at), page.len) }.is_ok()
         };
-        if let Some((class, at)) = page.mapped_at.take_if(unmap) {
-            self.vacate(Zone::Home(class), Span::new(at, page.len));
+        if let Some(at) = page.mapped_at.take_if(unmap) {
+            self.vacate(Span::new(at, page.len));
         }
         // SAFETY: the handle is forgotten once this succeeds.
         if page.mapped_at.is_none() && unsafe { self.device.release_page(page.handle) }.is_ok() {

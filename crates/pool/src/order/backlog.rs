@@ -92,7 +92,8 @@ impl Backlog {
     }
 
     /// Collects what has ended, and stops after `patience` queues whose work has not.
-    pub fn poll(&mut self, mut patience: usize, reach: Reach, ended: &mut Vec<Cargo>) {
+    pub fn poll(&mut self, mut patience: usize, reach: Reach) -> Vec<Cargo> {
+        let mut ended = Vec::new();
         let mut turns = self.rotation.len();
         while turns > 0
             && patience > 0
@@ -118,6 +119,7 @@ impl Backlog {
             }
             ended.extend(onward.into_iter().filter_map(|pending| self.add(pending, reach)));
         }
+        ended
     }
 
     /// The newest ranges that were taken from `lane`, which it may have back without waiting.

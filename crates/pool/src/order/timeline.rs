@@ -104,7 +104,8 @@ impl Timeline {
         let Some(stream) = handle(&source, Reach::Gentle) else { return };
         // SAFETY: the stream is alive until this returns, and is not waited for while it captures.
         *source = unsafe {
-            match self.driver.record(stream) {
+            // This is the last chance, so one failure of the driver does not decide.
+            match (0..3).find_map(|_| self.driver.record(stream)) {
                 Some(event) => Source::Closed(event),
                 None if stream == RawStream::PER_THREAD => return,
                 None if self.driver.runs(stream)

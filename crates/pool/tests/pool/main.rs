@@ -1,0 +1,11 @@
+//! The pool on the simulated device.
+#![cfg(not(loom))]
+
+mod failures;
+mod giving_back;
+mod graphs;
+mod lifetime;
+mod placement;
+mod rig;
+mod shadow;
+mod streams;

@@ -1,0 +1,178 @@
+//! A pool on a lagging device, with blocks that the device watches and whose contents are checked.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use vramkit_core::{Device, DevicePtr, Error, OutOfMemory, RawStream, Request, Result, Stream};
+use vramkit_pool::{Pool, PoolBuilder};
+use vramkit_sim::{Lag, Objects, SimBuilder, SimDevice};
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
+
+pub type SimStream = Stream<Pool<SimDevice>>;
+
+pub struct Rig {
+    pub device: SimDevice,
+    pub pool: Pool<SimDevice>,
+    claimed: Mutex<HashSet<DevicePtr>>,
+}
+
+/// A live block, filled with one value.
+#[derive(Debug)]
+#[must_use]
+pub struct Filled {
+    pub ptr: DevicePtr,
+    pub bytes: u64,
+    pub value: u8,
+}
+
+/// A device whose work ends only when something waits for it.
+pub fn stalled() -> SimBuilder {
+    SimDevice::builder().lag(Lag::UntilWaitedFor)
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::with(stalled().build(), |pool| pool)
+    }
+
+    pub fn limited(limit: u64) -> Self {
+        Self::with(stalled().build(), |pool| pool.limit(limit))
+    }
+
+    pub fn with(
+        device: SimDevice,
+        settings: impl FnOnce(PoolBuilder<SimDevice>) -> PoolBuilder<SimDevice>,
+    ) -> Self {
+        Self {
+            pool: settings(Pool::builder(device.clone())).build().unwrap(),
+            device,
+            claimed: Mutex::default(),
+        }
+    }
+
+    pub fn stream(&self) -> SimStream {
+        self.pool.stream().unwrap()
+    }
+
+    pub fn adopt(&self, raw: RawStream) -> SimStream {
+        // SAFETY: tests destroy a stream only after they have dropped what this returns.
+        unsafe { Stream::from_raw(self.pool.clone(), raw) }.unwrap()
+    }
+
+    pub fn try_take(&self, stream: &SimStream, request: Request) -> Result<Filled> {
+        static NEXT_VALUE: AtomicU8 = AtomicU8::new(0);
+        let ptr = stream.lane().allocate(request)?;
+        let block = Filled { ptr, bytes: request.bytes, value: NEXT_VALUE.fetch_add(1, Relaxed) };
+        self.device.claim(stream.raw(), ptr, block.bytes);
+        self.claimed.lock().unwrap().insert(ptr);
+        // SAFETY: the block is live.
+        unsafe { self.device.fill(stream.raw(), ptr, block.bytes, block.value) }.unwrap();
+        Ok(block)
+    }
+
+    #[track_caller]
+    pub fn take(&self, stream: &SimStream, bytes: u64) -> Filled {
+        self.try_take(stream, Request::new(bytes)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn refusal(&self, stream: &SimStream, bytes: u64) -> OutOfMemory {
+        match self.try_take(stream, Request::new(bytes)) {
+            Err(Error::OutOfMemory(report)) => *report,
+            other => panic!("expected to run out of memory, but got {other:?}"),
+        }
+    }
+
+    /// Declares a use on `user`, and queues one there.
+    pub fn share(&self, block: &Filled, user: &SimStream) {
+        user.lane().record_use(block.ptr).unwrap();
+        self.device.touch(user.raw(), block.ptr);
+    }
+
+    /// Frees a block after one more use on `stream`.
+    #[track_caller]
+    pub fn free(&self, stream: &SimStream, block: Filled) {
+        self.device.touch(stream.raw(), block.ptr);
+        self.device.release(block.ptr);
+        self.claimed.lock().unwrap().remove(&block.ptr);
+        // SAFETY: the block is given up, and all its users were declared.
+        unsafe { stream.lane().free(block.ptr) }.unwrap();
+    }
+
+    /// Takes and frees a block, which leaves its memory idle with work queued on it.
+    pub fn cycle(&self, stream: &SimStream, bytes: u64) -> DevicePtr {
+        let block = self.take(stream, bytes);
+        let ptr = block.ptr;
+        self.free(stream, block);
+        ptr
+    }
+
+    /// Lets all work end, and looks at a byte in each page of the block and at its last.
+    #[track_caller]
+    pub fn assert_intact(&self, block: &Filled) {
+        self.device.finish_work();
+        let stream = self.device.create_stream().unwrap();
+        for offset in (0..block.bytes).step_by(2 * MIB as usize).chain([block.bytes - 1]) {
+            let mut byte = !block.value;
+            // SAFETY: the block is live, and the copy ends before `byte` is read.
+            unsafe {
+                self.device.download(stream, DevicePtr(block.ptr.0 + offset), &raw mut byte, 1)
+            }
+            .unwrap();
+            self.device.finish_work();
+            assert_eq!(byte, block.value, "at {offset} in {block:?}");
+        }
+        // SAFETY: the stream was made above. The pool cannot know of its reads, so the host waits.
+        unsafe { self.device.synchronize_stream(stream).and(self.device.destroy_stream(stream)) }
+            .unwrap();
+    }
+
+    /// What the pool holds, on which it and the device must agree.
+    #[track_caller]
+    pub fn held(&self) -> u64 {
+        let usage = self.pool.usage();
+        assert_eq!(usage.held, self.device.counters().held_bytes);
+        assert_eq!(
+            usage.held,
+            usage.live
+                + usage.idle
+                + usage.stuck_in_pages
+                + usage.awaiting_work
+                + usage.kept_for_graphs
+        );
+        usage.held
+    }
+
+    /// What the pool holds once all work has ended and it has been trimmed.
+    pub fn held_after_trim(&self) -> u64 {
+        self.device.finish_work();
+        self.pool.trim().unwrap();
+        self.held()
+    }
+
+    /// How often the host, and how often a stream, has waited for unfinished work.
+    pub fn waits(&self) -> (u64, u64) {
+        let counters = self.device.counters();
+        (counters.host_waits, counters.stream_waits)
+    }
+
+    /// Drops the pool after `rest`, and checks that it broke no rule and left nothing behind.
+    #[track_caller]
+    pub fn finish(self, rest: impl Sized) {
+        // Blocks that were never freed end with the pool.
+        self.claimed.lock().unwrap().iter().for_each(|&ptr| self.device.release(ptr));
+        drop((rest, self.pool));
+        assert_clean(&self.device);
+    }
+}
+
+#[track_caller]
+pub fn assert_clean(device: &SimDevice) {
+    device.assert_no_faults();
+    assert_eq!((device.counters().objects, device.counters().held_bytes), (Objects::default(), 0));
+}
