@@ -16,9 +16,15 @@ pub fn workspace_root() -> PathBuf {
 
 /// A cargo command from its words, of which the first is the subcommand.
 pub fn cargo(words: &str) -> Command {
+    cargo_in("", words)
+}
+
+/// Like [`cargo`], for the manifest in a folder of the workspace.
+pub fn cargo_in(folder: &str, words: &str) -> Command {
+    let manifest = workspace_root().join(folder).join("Cargo.toml");
     let mut words = words.split_whitespace();
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.args(words.next()).arg("--manifest-path").arg(workspace_root().join("Cargo.toml"));
+    command.args(words.next()).arg("--manifest-path").arg(manifest);
     command.args(words);
     command
 }

@@ -123,6 +123,8 @@ impl Scene {
     }
 
     /// Allocates, and tells the kind of miss from the device's counts and the block's address.
+    // Never inlined, so that a profiler can tell the misses from the setting up.
+    #[inline(never)]
     fn time_request(&mut self, bytes: u64) -> Result<(Block, Option<Kind>)> {
         let (pages, mappings) = (self.device().pages_created(), self.device().mappings_made());
         let start = Instant::now();
