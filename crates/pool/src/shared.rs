@@ -73,6 +73,10 @@ impl Shared {
         self.0.central.lock()
     }
 
+    pub fn close(&self, stream: RawStream) {
+        self.central().close(stream, &self.0.estate);
+    }
+
     pub fn mailbox(&self) -> &Mailbox {
         &self.0.mailbox
     }
@@ -85,7 +89,7 @@ impl Shared {
         capture: u64,
         stream: RawStream,
         outer: &Lane,
-    ) -> Result<Arc<Lane>> {
+    ) -> Result<(Arc<Lane>, Arc<Group>)> {
         // SAFETY: the caller's promise.
         unsafe { self.central().capture_lane(capture, stream, outer, &self.0.estate) }
     }
@@ -173,7 +177,7 @@ impl Shared {
 /// Notes that `user` uses a block of `owner`. A graph's stream may use it outside the graph too.
 fn note_use(blocks: &mut Blocks, token: Token, owner: &Lane, user: &Lane) {
     if user.id() != owner.id() {
-        let timelines = [&user.timeline].into_iter().chain(&user.captured).chain(&owner.captured);
+        let timelines = user.timelines().chain(&owner.captured);
         for timeline in timelines.filter(|timeline| timeline.id != owner.id()) {
             add_user(&mut blocks.extra(token).users, timeline);
         }

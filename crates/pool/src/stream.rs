@@ -171,8 +171,11 @@ impl<D: Device> PoolStream<D> {
         let capture = self.capture()?;
         let serve = |lane: &Arc<Lane>| action(lane).inspect(|_| shared.shed_excess(lane));
         let on_stream = |lane: &Arc<Lane>| match capture {
-            // SAFETY: the stream is alive while it is open.
-            Capture::Active(id) => serve(&unsafe { shared.capture_lane(id, self.raw, lane) }?),
+            Capture::Active(id) => {
+                // SAFETY: the stream is alive while it is open.
+                let (lane, _group) = unsafe { shared.capture_lane(id, self.raw, lane) }?;
+                serve(&lane)
+            }
             // Nothing that a failed capture is given will ever run.
             Capture::None | Capture::Blocked => serve(lane),
         };
@@ -186,7 +189,7 @@ impl<D: Device> PoolStream<D> {
 impl<D: Device> Drop for PoolStream<D> {
     fn drop(&mut self) {
         if self.lane.is_some() && self.pool.device.check_process().is_ok() {
-            self.pool.shared.central().close(self.raw);
+            self.pool.shared.close(self.raw);
         }
     }
 }

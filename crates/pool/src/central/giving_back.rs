@@ -25,6 +25,7 @@ impl Central {
         self.pages.retry_leftovers();
         self.collect(usize::MAX, reach);
         if patience == Patience::Wait {
+            self.recover_lost()?;
             self.views.take_idle(true).into_iter().for_each(|view| self.dismiss(view));
             self.await_backlog()?;
         }
@@ -126,8 +127,7 @@ impl Central {
                 .filter(|timeline| timeline.is_lost()),
         );
         // This wait would ruin a capture.
-        if lost.is_empty() || self.lanes.values().any(|member| member.lane.timeline.is_capturing())
-        {
+        if lost.is_empty() || self.may_be_capturing() {
             return Ok(false);
         }
         self.driver.device.synchronize()?;

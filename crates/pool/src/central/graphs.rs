@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use vramkit_core::{Error, RawStream, Result};
+use vramkit_core::{Capture, Error, RawStream, Result};
 use vramkit_sync::atomic::AtomicBool;
 use vramkit_sync::atomic::Ordering::Release;
 use vramkit_sync::{Mutex, Queue};
@@ -109,6 +109,7 @@ impl Central {
     }
 
     /// The lane for what `stream`, whose ordinary lane is `outer`, does in this capture.
+    /// It stays open while the group is held, even if another thread makes the capture fail.
     ///
     /// # Safety
     ///
@@ -119,7 +120,7 @@ impl Central {
         stream: RawStream,
         outer: &Lane,
         estate: &Arc<Estate>,
-    ) -> Result<Arc<Lane>> {
+    ) -> Result<(Arc<Lane>, Arc<Group>)> {
         let group = match self.captures.get(&capture).and_then(|group| group.upgrade()) {
             Some(group) => group,
             None => {
@@ -129,9 +130,14 @@ impl Central {
                 group
             }
         };
+        let lane = self.lane_in(&group, outer);
+        Ok((lane, group))
+    }
+
+    fn lane_in(&mut self, group: &Group, outer: &Lane) -> Arc<Lane> {
         let mut lanes = group.lanes.lock();
         if let Some((_, lane)) = lanes.iter().find(|&&(stream, _)| stream == outer.id()) {
-            return Ok(self.lanes[lane].lane.clone());
+            return self.lanes[lane].lane.clone();
         }
         // SAFETY: the source has no handle that could die.
         let lane = unsafe {
@@ -140,7 +146,40 @@ impl Central {
         // A block of one graph may serve the stream's ordinary work, and be freed in the next capture.
         self.lanes.entry(lane.id()).and_modify(|member| member.outlasted_by_stream = group.shared);
         lanes.push((outer.id(), lane.id()));
-        Ok(lane)
+        lane
+    }
+
+    /// Keeps track of a capture that `stream` is part of as it closes, so that no wait for the
+    /// whole device ruins it.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is alive.
+    pub(super) unsafe fn leave_capture(
+        &mut self,
+        stream: RawStream,
+        lane: &Lane,
+        estate: &Arc<Estate>,
+    ) {
+        let device = self.driver.device.clone();
+        // SAFETY: `stream` is alive, and so is every stream that is open.
+        unsafe {
+            if let Ok(capture @ Capture::Active(id)) = device.capture(stream)
+                && self.capture_lane(id, stream, lane, estate).is_ok()
+                && !self
+                    .open
+                    .keys()
+                    .any(|&other| device.capture(other).is_ok_and(|its| its == capture))
+            {
+                self.unwatched.insert(id);
+            }
+        }
+    }
+
+    /// Whether a capture that has involved the pool may still be in progress.
+    pub(super) fn may_be_capturing(&self) -> bool {
+        !self.unwatched.is_empty()
+            || self.lanes.values().any(|member| member.lane.timeline.is_capturing())
     }
 
     pub fn has_live_graphs(&self) -> bool {

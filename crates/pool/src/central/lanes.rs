@@ -1,11 +1,12 @@
 //! Lanes as they come and go.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use smallvec::smallvec;
 use vramkit_core::RawStream;
 
-use super::{Central, Ending, Member};
+use super::{Central, Ending, Estate, Member};
 use crate::lane::{Class, Lane, LaneId};
 use crate::order::{Cargo, Pending, Ranges, Reach, Source, Timeline};
 use crate::policy::POLLS;
@@ -27,13 +28,17 @@ impl Central {
         lane
     }
 
-    pub fn close(&mut self, stream: RawStream) {
-        let Some((lane, count)) = self.open.get_mut(&stream) else { return };
-        *count -= 1;
-        if *count == 0 {
+    pub fn close(&mut self, stream: RawStream, estate: &Arc<Estate>) {
+        let Entry::Occupied(mut open) = self.open.entry(stream) else { return };
+        open.get_mut().1 -= 1;
+        if open.get().1 == 0 {
+            let (lane, _) = open.remove();
             lane.timeline.close();
+            if lane.timeline.is_lost() {
+                // SAFETY: the stream is alive until this returns.
+                unsafe { self.leave_capture(stream, &lane, estate) };
+            }
             self.mailbox.endings.push(Ending::Lane(lane.id()));
-            self.open.remove(&stream);
             self.collect(POLLS, Reach::Gentle);
         }
     }
@@ -68,7 +73,10 @@ impl Central {
         while let Some(ending) = self.mailbox.endings.pop() {
             match ending {
                 Ending::Lane(lane) => self.retire(lane),
-                Ending::Capture(capture) => drop(self.captures.remove(&capture)),
+                Ending::Capture(capture) => {
+                    self.captures.remove(&capture);
+                    self.unwatched.remove(&capture);
+                }
             }
         }
     }
@@ -79,9 +87,19 @@ impl Central {
         member.closed = true;
         let lane = member.lane.clone();
         self.backlog.wake(id);
+        self.weed_donors();
         self.drain_if_closed(&lane);
         let fences = smallvec![lane.timeline.fence(Reach::Gentle)];
         self.submit(Pending { fences, cargo: Cargo::End(lane.timeline.clone()) }, Reach::Gentle);
+    }
+
+    /// Each closed lane may leave its id among the donors, so each looks at two for such ids.
+    fn weed_donors(&self) {
+        for id in std::iter::from_fn(|| self.mailbox.donors.pop()).take(2) {
+            if self.lanes.get(&id).is_some_and(|member| !member.closed) {
+                self.mailbox.donors.push(id);
+            }
+        }
     }
 
     /// Takes all that is free from a closed lane, and forgets the lane once it has no blocks.

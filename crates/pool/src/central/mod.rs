@@ -4,21 +4,23 @@
 
 mod giving_back;
 mod graphs;
+mod growing;
 mod lanes;
+mod large;
 mod miss;
 mod picture;
 mod pressure;
 mod survey;
 mod trading;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 pub use giving_back::Patience;
 pub use graphs::{Estate, Group};
 pub use miss::Miss;
 use picture::Picture;
-use vramkit_core::{RawStream, Result};
+use vramkit_core::{RawStream, Result, Shortage};
 use vramkit_heap::Heap;
 use vramkit_sync::Queue;
 
@@ -70,6 +72,8 @@ pub struct Central {
     open: HashMap<RawStream, (Arc<Lane>, usize)>,
     /// The group of each capture whose graph lives.
     captures: HashMap<u64, Weak<Group>>,
+    /// Those of them that none of the open streams was left in, so that their end cannot be seen.
+    unwatched: HashSet<u64>,
     settings: Settings,
     /// The live bytes of all lanes, each as of the last time that the pool looked at it.
     live: u64,
@@ -104,6 +108,7 @@ impl Central {
             last_lane: 0,
             open: HashMap::new(),
             captures: HashMap::new(),
+            unwatched: HashSet::new(),
             settings,
             live: 0,
             peak_live: 0,
@@ -111,10 +116,12 @@ impl Central {
         }
     }
 
-    /// How much more the limit lets the pool take.
-    fn room(&self) -> u64 {
+    /// How much more the pool could take if it had the device to itself, and what sets that bound.
+    fn room(&self) -> (u64, Shortage) {
         let growth = self.pages.growth;
-        growth.granule.round_down(growth.ceiling.saturating_sub(self.pages.held))
+        let at_limit = self.settings.limit == Some(growth.ceiling);
+        let room = growth.granule.round_down(growth.ceiling.saturating_sub(self.pages.held));
+        (room, if at_limit { Shortage::Limit } else { Shortage::Device })
     }
 
     /// Lets another device read and write all that the pool has and will have.

@@ -5,7 +5,7 @@ use vramkit_core::{Block, DeviceErrorKind, Error, OutOfMemory, Result};
 use super::{Miss, Patience};
 use crate::lane::Class;
 use crate::memory::{FreeMap, cut};
-use crate::order::{Cargo, Pending, Reach, add_user};
+use crate::order::{Cargo, Pending, Reach};
 
 /// One round is enough unless other threads take what was found, or the driver fails.
 const ROUNDS: usize = 8;
@@ -13,6 +13,8 @@ const ROUNDS: usize = 8;
 impl Miss<'_> {
     pub(super) fn serve_under_pressure(&mut self, requested: u64) -> Result<Block> {
         self.thorough = true;
+        self.central.pages.retry_leftovers();
+        self.measure_room()?;
         self.central.collect(usize::MAX, Reach::Gentle);
         self.central.harvest(self.lane, self.len, usize::MAX);
         let mut largest_fit = 0;
@@ -71,11 +73,8 @@ impl Miss<'_> {
 
     /// The last resort: the host waits, and all that is idle goes back to the driver.
     fn start_afresh(&mut self) -> Result<()> {
-        let held = self.central.pages.held;
         self.central.trim(0, Patience::Wait)?;
-        self.room =
-            self.central.room().min(self.room + held.saturating_sub(self.central.pages.held));
-        Ok(())
+        self.measure_room()
     }
 
     /// Brings the `wanted` free bytes to this lane, wherever they are.
@@ -135,7 +134,7 @@ impl Miss<'_> {
                 let (spans, view) = owner.blocks.lock().surrender(token);
                 if let Some(users) = view {
                     // The block's other users are known only through this lane from now on.
-                    add_user(&mut users.lock(), &self.lane.timeline);
+                    self.lane.use_view(&users);
                 }
                 self.central.drain_if_closed(&owner);
                 spans

@@ -11,7 +11,8 @@ pub use directory::Directory;
 use vramkit_core::{Block, Request};
 use vramkit_sync::{CachePadded, SpinLock};
 
-use crate::order::Timeline;
+use crate::memory::ViewUsers;
+use crate::order::{Timeline, add_user};
 use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
 
 /// Never reused. A lane shares its id with its timeline.
@@ -49,6 +50,17 @@ impl Lane {
             blocks.index(block);
         }
         Some(block)
+    }
+
+    /// Where the work on this lane's blocks is queued.
+    pub fn timelines(&self) -> impl Iterator<Item = &Arc<Timeline>> {
+        [&self.timeline].into_iter().chain(&self.captured)
+    }
+
+    /// Makes a view stay mapped until this lane's work has ended.
+    pub fn use_view(&self, users: &ViewUsers) {
+        let mut users = users.lock();
+        self.timelines().for_each(|timeline| add_user(&mut users, timeline));
     }
 
     pub fn id(&self) -> LaneId {
