@@ -54,6 +54,9 @@ impl Block {
 /// A block is mapped, aligned as asked and shares no byte with another live block. Work queued on
 /// its stream after `allocate` follows all work of the bytes' earlier tenants. The block stays
 /// valid for the work that `free` describes.
+///
+/// The host may write a block of [host memory](crate::DeviceInfo::host_memory) at once, so there
+/// the earlier tenants' work has ended, and their graphs have died, before `allocate` returns.
 pub unsafe trait Allocator: Send + Sync + 'static {
     /// The device that the memory is on.
     type Device: Device;

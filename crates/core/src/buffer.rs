@@ -63,15 +63,24 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
     /// That stream is made to follow the work queued so far on the buffer's own, and the memory is
     /// not reused before the work that it has queued by the time of the drop.
     pub fn use_on(&self, stream: &Stream<A>) -> Result<DevicePtr> {
-        // SAFETY: the block is live until the drop, and came from this allocator.
-        unsafe { self.stream.allocator().record_use(stream.lane(), self.block) }?;
+        self.record_use(stream.lane())?;
         stream.wait_for(&self.stream)?;
         Ok(self.ptr())
+    }
+
+    pub(crate) fn record_use(&self, lane: &A::Lane) -> Result<()> {
+        // SAFETY: the block is live until the drop, and came from this allocator.
+        unsafe { self.stream.allocator().record_use(lane, self.block) }
     }
 
     /// Sets every byte to `value`. The host does not wait.
     pub fn fill_bytes(&mut self, value: u8) -> Result<()> {
         if self.bytes() > 0 {
+            if self.stream.allocator().device().info().host_memory {
+                // A graph may be capturing this fill, and must never repeat it under a later
+                // tenant's slice.
+                self.record_use(self.stream.lane())?;
+            }
             // SAFETY: the range lies in the block, whose free follows this on the same stream.
             unsafe {
                 self.stream.device()?.fill(self.stream.raw(), self.ptr(), self.bytes(), value)
@@ -92,13 +101,9 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
 
     /// Copies the elements into as many `values`, after the work queued on the buffer's stream.
     pub fn copy_to_slice(&self, values: &mut [T]) -> Result<()> {
-        let (stream, bytes) = (self.stream.raw(), self.bytes_of(values)?);
-        self.stream.run_and_wait(|device| match bytes {
-            0 => Ok(()),
-            // SAFETY: both ranges are `bytes` long, and stay borrowed until the copy has ended.
-            // Any bytes are a valid `Pod`.
-            _ => unsafe { device.download(stream, self.ptr(), values.as_mut_ptr().cast(), bytes) },
-        })
+        self.bytes_of(values)?;
+        // SAFETY: the block holds as many elements, and is live while it is borrowed.
+        unsafe { self.stream.read(self.ptr(), values) }
     }
 
     /// A copy of the elements, after the work queued on the buffer's stream.

@@ -1,6 +1,7 @@
 use std::fmt;
 
-/// An address in device memory. The host can never read or write through it.
+/// An address in device memory. The host cannot read or write through it, unless the device is
+/// [`Pinned`](crate::Pinned).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct DevicePtr(pub u64);
@@ -8,6 +9,16 @@ pub struct DevicePtr(pub u64);
 impl DevicePtr {
     /// The address of every empty block.
     pub const NULL: Self = Self(0);
+
+    /// The address at which work reaches pinned host memory.
+    pub fn of_pinned(host: *const u8) -> Self {
+        Self(host.expose_provenance() as u64)
+    }
+
+    /// The host's pointer to pinned memory. For any other memory it points at nothing.
+    pub fn on_host(self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.0 as usize)
+    }
 }
 
 impl fmt::Debug for DevicePtr {

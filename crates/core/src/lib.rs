@@ -3,6 +3,8 @@
 //! - [`Device`] is what a driver offers: pages, mappings, streams and events.
 //! - [`Allocator`] hands out [`Block`]s in stream order. Allocators stack.
 //! - [`Stream`] and [`Buffer`] are the safe interface over any allocator.
+//! - [`Pinned`] makes a device of pinned host memory, and [`PinnedBuffer`] is its safe interface.
+//! - [`Label`] says what a thread is allocating for.
 //!
 //! ```
 //! use vramkit_core::{Direct, Stream};
@@ -21,7 +23,9 @@ mod direct;
 mod error;
 mod graph_watch;
 mod handles;
+mod label;
 mod out_of_memory;
+mod pinned;
 mod stream;
 
 pub use allocator::{Allocator, Block, Request};
@@ -32,6 +36,8 @@ pub use direct::{Direct, DirectLane};
 pub use error::{DeviceError, DeviceErrorKind, DeviceResult, Error, Result};
 pub use graph_watch::GraphWatch;
 pub use handles::{DevicePtr, RawEvent, RawPage, RawStream};
+pub use label::Label;
 pub use out_of_memory::{OutOfMemory, Shortage, Usage};
+pub use pinned::{PinHost, Pinned, PinnedBuffer};
 pub use stream::Stream;
 pub use vramkit_align::Alignment;

@@ -2,7 +2,10 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use crate::{Allocator, Buffer, Capture, Device, DeviceResult, Error, Pod, RawStream, Result};
+use crate::{
+    Allocator, Buffer, Capture, Device, DevicePtr, DeviceResult, Error, PinHost, Pinned, Pod,
+    RawStream, Result,
+};
 
 /// A queue of device work, with the allocator that serves it.
 ///
@@ -16,7 +19,14 @@ struct Open<A: Allocator> {
     allocator: A,
     lane: ManuallyDrop<A::Lane>,
     raw: RawStream,
-    owned: bool,
+    owner: Owner,
+}
+
+/// Who keeps the raw stream alive.
+enum Owner {
+    This,
+    Caller,
+    Other { _stream: Arc<dyn Send + Sync> },
 }
 
 impl<A: Allocator> Stream<A> {
@@ -26,7 +36,7 @@ impl<A: Allocator> Stream<A> {
         let raw = allocator.device().create_stream()?;
         // SAFETY: the stream is new, and `Open` destroys it only after dropping the lane.
         match unsafe { allocator.open(raw) } {
-            Ok(lane) => Ok(Self::wrap(allocator, lane, raw, true)),
+            Ok(lane) => Ok(Self::wrap(allocator, lane, raw, Owner::This)),
             Err(error) => {
                 // SAFETY: the stream was made above and nothing else has it.
                 let _ = unsafe { allocator.device().destroy_stream(raw) };
@@ -49,11 +59,25 @@ impl<A: Allocator> Stream<A> {
     pub unsafe fn from_raw(allocator: A, raw: RawStream) -> Result<Self> {
         // SAFETY: the lane lives no longer than those do.
         let lane = unsafe { allocator.open(raw) }?;
-        Ok(Self::wrap(allocator, lane, raw, false))
+        Ok(Self::wrap(allocator, lane, raw, Owner::Caller))
     }
 
-    fn wrap(allocator: A, lane: A::Lane, raw: RawStream, owned: bool) -> Self {
-        Self(Arc::new(Open { allocator, lane: ManuallyDrop::new(lane), raw, owned }))
+    /// This same stream, served by an allocator of its device's pinned host memory.
+    ///
+    /// The new handle and its buffers keep this stream alive.
+    pub fn pinned<B>(&self, allocator: B) -> Result<Stream<B>>
+    where
+        A::Device: PinHost,
+        B: Allocator<Device = Pinned<A::Device>>,
+    {
+        self.device_shared_with(allocator.device().gpu())?;
+        // SAFETY: the stream is of the allocator's device, and `Open` drops its owner last.
+        let lane = unsafe { allocator.open(self.raw()) }?;
+        Ok(Stream::wrap(allocator, lane, self.raw(), Owner::Other { _stream: self.0.clone() }))
+    }
+
+    fn wrap(allocator: A, lane: A::Lane, raw: RawStream, owner: Owner) -> Self {
+        Self(Arc::new(Open { allocator, lane: ManuallyDrop::new(lane), raw, owner }))
     }
 
     /// The driver's handle, for launching work. It must not be destroyed.
@@ -96,10 +120,7 @@ impl<A: Allocator> Stream<A> {
 
     /// Makes later work on this stream follow the work queued so far on `other`.
     pub fn wait_for(&self, other: &Self) -> Result<()> {
-        let device = self.device()?;
-        if !std::ptr::eq(device.info(), other.allocator().device().info()) {
-            return Err(Error::invalid("the streams belong to different devices"));
-        }
+        let device = self.device_shared_with(other.allocator().device())?;
         let event = device.create_event()?;
         // SAFETY: the event is new and destroyed once; both streams are open on this device.
         unsafe {
@@ -112,6 +133,30 @@ impl<A: Allocator> Stream<A> {
     /// Waits for the work queued so far. Fails during a capture, which waiting would ruin.
     pub fn synchronize(&self) -> Result<()> {
         self.run_and_wait(|_| Ok(()))
+    }
+
+    /// Copies the memory at `from` into `values` after the work queued so far, and waits for that.
+    ///
+    /// # Safety
+    ///
+    /// The memory is mapped for as many elements, and this stream may read it.
+    pub unsafe fn read<T: Pod>(&self, from: DevicePtr, values: &mut [T]) -> Result<()> {
+        let (to, bytes) = (values.as_mut_ptr().cast(), size_of_val(values) as u64);
+        self.run_and_wait(|device| match bytes {
+            0 => Ok(()),
+            // SAFETY: both ranges are `bytes` long, and `values` stays borrowed until the copy has
+            // ended. Any bytes are a valid `Pod`.
+            _ => unsafe { device.download(self.raw(), from, to, bytes) },
+        })
+    }
+
+    /// This stream's device, if `other` is the same one.
+    pub(crate) fn device_shared_with(&self, other: &A::Device) -> Result<&A::Device> {
+        let device = self.device()?;
+        if !std::ptr::eq(device.info(), other.info()) {
+            return Err(Error::invalid("the streams belong to different devices"));
+        }
+        Ok(device)
     }
 
     pub(crate) fn device(&self) -> DeviceResult<&A::Device> {
@@ -158,7 +203,7 @@ impl<A: Allocator> Drop for Open<A> {
         // SAFETY: the lane is dropped only here, and before its stream is destroyed.
         unsafe { ManuallyDrop::drop(&mut self.lane) };
         let device = self.allocator.device();
-        if self.owned && device.check_process().is_ok() {
+        if matches!(self.owner, Owner::This) && device.check_process().is_ok() {
             // SAFETY: the stream was made for this value alone.
             let _ = unsafe { device.destroy_stream(self.raw) };
         }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::fmt;
-use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::ptr::{NonNull, null_mut};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED as VIRTUAL_MEMORY_SUPPORTED;
 use cudarc::driver::sys::{
@@ -10,14 +10,14 @@ use cudarc::driver::sys::{
 };
 use vramkit_core::{
     Alignment, Capture, Device, DeviceError, DeviceErrorKind, DeviceInfo, DevicePtr, DeviceResult,
-    RawEvent, RawPage, RawStream,
+    PinHost, RawEvent, RawPage, RawStream,
 };
 
 use crate::context::Context;
 use crate::driver::{Driver, call};
 use crate::pages::location_of;
 use crate::status::Status;
-use crate::{PageFeatures, fork};
+use crate::{PageFeatures, fork, pinned};
 
 /// What the driver rounds large plain allocations to. Only pages have a granularity to ask for.
 const PLAIN_GRANULARITY: Alignment = Alignment::of_bytes::<{ 2 << 20 }>();
@@ -33,6 +33,7 @@ pub struct CudaDevice(Arc<Shared>);
 struct Shared {
     context: Context,
     info: DeviceInfo,
+    host_info: OnceLock<DeviceInfo>,
     page_features: PageFeatures,
 }
 
@@ -82,7 +83,7 @@ impl CudaDevice {
             virtual_memory,
             host_memory: false,
         };
-        Ok(Self(Arc::new(Shared { context, info, page_features })))
+        Ok(Self(Arc::new(Shared { context, info, host_info: OnceLock::new(), page_features })))
     }
 
     /// What every page of this device is made with.
@@ -130,7 +131,16 @@ unsafe impl Device for CudaDevice {
 
     fn synchronize(&self) -> DeviceResult<()> {
         // SAFETY: it has no arguments.
-        self.context().enter(|| unsafe { call!(self.driver(), cuCtxSynchronize()) })
+        let waited = self.context().enter(|| unsafe { call!(self.driver(), cuCtxSynchronize()) });
+        // During a capture the driver refuses this wait and lets work run on. Freeing pinned memory
+        // waits for all of it too, and fails only where the context is lost.
+        if waited.is_err()
+            && let Ok(at) = self.context().allocate_pinned(1, u64::MAX)
+        {
+            // SAFETY: the allocation was made just now.
+            let _ = unsafe { self.context().free_pinned(at) };
+        }
+        waited
     }
 
     fn reserve(&self, bytes: u64) -> DeviceResult<DevicePtr> {
@@ -328,5 +338,28 @@ unsafe impl Device for CudaDevice {
         self.context().enter(|| unsafe {
             call!(self.driver(), cuMemcpyDtoDAsync_v2(to.0, from.0, bytes, stream))
         })
+    }
+}
+
+// SAFETY: the driver pins pages that the system has initialised, and
+// under unified addressing, which every 64-bit process has, all devices reach portable memory
+// at the host's address.
+unsafe impl PinHost for CudaDevice {
+    fn host_info(&self) -> &DeviceInfo {
+        let total = || pinned::most_bytes().unwrap_or(self.info().total_bytes);
+        self.0.host_info.get_or_init(|| self.info().of_host(total()))
+    }
+
+    fn pinnable_bytes(&self) -> DeviceResult<u64> {
+        Ok(pinned::left_of(self.host_info().total_bytes))
+    }
+
+    fn allocate_pinned(&self, bytes: u64) -> DeviceResult<NonNull<u8>> {
+        self.context().allocate_pinned(bytes, self.host_info().total_bytes)
+    }
+
+    unsafe fn free_pinned(&self, at: NonNull<u8>) -> DeviceResult<()> {
+        // SAFETY: the caller owns the allocation.
+        unsafe { self.context().free_pinned(at) }
     }
 }

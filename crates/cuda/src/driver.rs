@@ -65,6 +65,8 @@ entry_points! {
         cuMemGetInfo_v2(*mut usize, *mut usize);
         cuMemAlloc_v2(*mut CUdeviceptr, usize);
         cuMemFree_v2(CUdeviceptr);
+        cuMemHostAlloc(*mut *mut c_void, usize, c_uint);
+        cuMemFreeHost(*mut c_void);
         cuMemGetAllocationGranularity(
             *mut usize, *const CUmemAllocationProp, CUmemAllocationGranularity_flags
         );

@@ -21,6 +21,12 @@
 //! # Ok::<(), vramkit_core::Error>(())
 //! ```
 //!
+//! # Pinned memory
+//!
+//! The device is a [`PinHost`](vramkit_core::PinHost). Its pinned memory serves every context. All
+//! devices together pin at most three quarters of the host's memory, or of the container's limit.
+//! Where neither is known, the bound is the GPU's own memory.
+//!
 //! # cudarc
 //!
 //! Types, constants and signatures are those of `cudarc::driver::sys`. This crate sets none of
@@ -32,6 +38,7 @@ mod device;
 mod driver;
 mod fork;
 mod pages;
+mod pinned;
 mod status;
 
 pub use device::CudaDevice;

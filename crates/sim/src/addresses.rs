@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use vramkit_core::{Alignment, DeviceError, DeviceErrorKind, DevicePtr, DeviceResult};
 
-const FIRST: u64 = 1 << 44;
+/// Above all of the host's addresses, which pinned memory keeps.
+const FIRST: u64 = 1 << 48;
 const END: u64 = 1 << 60;
 
 /// A range of device addresses.
@@ -16,6 +17,10 @@ impl Span {
     /// It saturates, so a span that would wrap ends where nothing is ever mapped.
     pub fn end(self) -> u64 {
         self.at.0.saturating_add(self.bytes)
+    }
+
+    pub fn is_on_host(self) -> bool {
+        self.at.0 < FIRST
     }
 }
 

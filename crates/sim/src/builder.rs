@@ -20,6 +20,7 @@ use crate::{Lag, SimDevice};
 #[must_use]
 pub struct SimBuilder {
     info: DeviceInfo,
+    pinnable_memory: u64,
     largest_reservation: u64,
     address_space: u64,
     lag: Lag,
@@ -36,6 +37,7 @@ impl Default for SimBuilder {
                 virtual_memory: true,
                 host_memory: false,
             },
+            pinnable_memory: 16 << 30,
             largest_reservation: 1 << 46,
             address_space: u64::MAX,
             lag: Lag::KeepsUp,
@@ -47,6 +49,13 @@ impl SimBuilder {
     /// The memory of each device. The default is 80 GiB.
     pub fn memory(mut self, bytes: u64) -> Self {
         self.info.total_bytes = bytes;
+        self
+    }
+
+    /// The host memory that all devices together can pin. The default is 16 GiB. What is pinned is
+    /// really taken from the host.
+    pub fn pinnable_memory(mut self, bytes: u64) -> Self {
+        self.pinnable_memory = bytes;
         self
     }
 
@@ -98,7 +107,7 @@ impl SimBuilder {
         let infos = (0..count).map(|ordinal| DeviceInfo { ordinal, ..self.info.clone() }).collect();
         let addresses =
             Addresses::new(self.info.granularity, self.largest_reservation, self.address_space);
-        let machine = Arc::new(Machine::new(infos, addresses, self.lag));
+        let machine = Arc::new(Machine::new(infos, self.pinnable_memory, addresses, self.lag));
         (0..count as usize).map(|index| SimDevice { machine: machine.clone(), index }).collect()
     }
 }

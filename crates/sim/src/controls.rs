@@ -32,6 +32,12 @@ impl SimDevice {
         }
     }
 
+    /// Stands for the host reading or writing pinned memory, which it may only once it knows that
+    /// all work on those bytes has ended.
+    pub fn touch_on_host(&self, at: DevicePtr, bytes: u64) {
+        self.machine.control(|state| state.touch_on_host(self.index, Span { at, bytes }));
+    }
+
     /// Ends the life of a block, though its work may still be queued. Call it before the free.
     pub fn release(&self, at: DevicePtr) {
         if at != DevicePtr::NULL {

@@ -1,4 +1,5 @@
 use crate::Call;
+use crate::backing::Backing;
 
 /// What one device has done and holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -9,6 +10,8 @@ pub struct Counters {
     pub held_bytes: u64,
     /// The most that was held, since the start or [`reset_peak`](crate::SimDevice::reset_peak).
     pub peak_held_bytes: u64,
+    /// Host memory that it has pinned. It is no part of the held bytes.
+    pub pinned_bytes: u64,
     /// Calls that made the host wait for unfinished work.
     pub host_waits: u64,
     /// Calls that made a stream wait for unfinished work that it did not already follow.
@@ -32,6 +35,13 @@ impl Counters {
         self.calls.iter().sum()
     }
 
+    pub(crate) fn bytes_in(&mut self, backing: &Backing) -> &mut u64 {
+        match backing {
+            Backing::Device(_) => &mut self.held_bytes,
+            Backing::Host(_) => &mut self.pinned_bytes,
+        }
+    }
+
     pub(crate) fn count(&mut self, call: Call) {
         self.calls[call as usize] += u64::from(call != Call::Capture);
     }
@@ -49,6 +59,8 @@ pub struct Objects {
     pub reservations: u64,
     /// Plain allocations.
     pub plain_allocations: u64,
+    /// Allocations of pinned host memory.
+    pub pinned_allocations: u64,
     /// Events.
     pub events: u64,
     /// Streams, the legacy and per-thread ones aside.

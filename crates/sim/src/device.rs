@@ -16,7 +16,8 @@ use crate::{Call, SimBuilder};
 ///
 /// The default has 80 GiB in granules of 2 MiB, and its work keeps up. A call that breaks the
 /// contract of [`Device`] does no harm here: it is reported among the [`faults`](Self::faults).
-/// Only the host pointers of `upload` and `download` have to be right.
+/// Only the host pointers of `upload` and `download` have to be right, and the host must leave
+/// pinned memory alone while work uses it.
 #[derive(Clone)]
 pub struct SimDevice {
     pub(crate) machine: Arc<Machine>,
@@ -46,7 +47,7 @@ impl SimDevice {
         self.add_stream(Kind::Blocking)
     }
 
-    fn call<T>(
+    pub(crate) fn call<T>(
         &self,
         call: Call,
         action: impl FnOnce(&mut State, usize) -> DeviceResult<T>,
@@ -90,7 +91,7 @@ unsafe impl Device for SimDevice {
     }
 
     fn synchronize(&self) -> DeviceResult<()> {
-        // A caller has no wider wait to fall back on, so no copy may borrow its memory afterwards.
+        // The contract lets no queued work run after a failure.
         self.call(Call::Synchronize, State::synchronize).inspect_err(|_| self.finish_work())
     }
 

@@ -1,13 +1,14 @@
 use vramkit_core::{DeviceError, DeviceErrorKind};
 
 macro_rules! calls {
-    ($($call:ident => $method:ident,)*) => {
-        /// A method of [`Device`](vramkit_core::Device) that reaches the driver.
+    ($($call:ident => $owner:ident::$method:ident,)*) => {
+        /// A method of [`Device`](vramkit_core::Device) or [`PinHost`](vramkit_core::PinHost) that
+        /// reaches the driver.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Call {
             $(
-                #[doc = concat!("[`", stringify!($method), "`](vramkit_core::Device::", stringify!($method), ")")]
+                #[doc = concat!("[`", stringify!($method), "`](vramkit_core::", stringify!($owner), "::", stringify!($method), ")")]
                 $call,
             )*
         }
@@ -27,40 +28,45 @@ macro_rules! calls {
 }
 
 calls! {
-    AvailableBytes => available_bytes,
-    Synchronize => synchronize,
-    Reserve => reserve,
-    Unreserve => unreserve,
-    CreatePage => create_page,
-    ReleasePage => release_page,
-    Map => map,
-    GrantAccess => grant_access,
-    Unmap => unmap,
-    AllocatePlain => allocate_plain,
-    FreePlain => free_plain,
-    CreateStream => create_stream,
-    DestroyStream => destroy_stream,
-    SynchronizeStream => synchronize_stream,
-    CreateEvent => create_event,
-    DestroyEvent => destroy_event,
-    Record => record,
-    HasEnded => has_ended,
-    SynchronizeEvent => synchronize_event,
-    Wait => wait,
-    Capture => capture,
-    OnGraphDeath => on_graph_death,
-    Fill => fill,
-    Upload => upload,
-    Download => download,
-    Copy => copy,
+    AvailableBytes => Device::available_bytes,
+    Synchronize => Device::synchronize,
+    Reserve => Device::reserve,
+    Unreserve => Device::unreserve,
+    CreatePage => Device::create_page,
+    ReleasePage => Device::release_page,
+    Map => Device::map,
+    GrantAccess => Device::grant_access,
+    Unmap => Device::unmap,
+    AllocatePlain => Device::allocate_plain,
+    FreePlain => Device::free_plain,
+    CreateStream => Device::create_stream,
+    DestroyStream => Device::destroy_stream,
+    SynchronizeStream => Device::synchronize_stream,
+    CreateEvent => Device::create_event,
+    DestroyEvent => Device::destroy_event,
+    Record => Device::record,
+    HasEnded => Device::has_ended,
+    SynchronizeEvent => Device::synchronize_event,
+    Wait => Device::wait,
+    Capture => Device::capture,
+    OnGraphDeath => Device::on_graph_death,
+    Fill => Device::fill,
+    Upload => Device::upload,
+    Download => Device::download,
+    Copy => Device::copy,
+    PinnableBytes => PinHost::pinnable_bytes,
+    AllocatePinned => PinHost::allocate_pinned,
+    FreePinned => PinHost::free_pinned,
 }
 
 impl Call {
     pub(crate) fn injected_error(self) -> DeviceError {
         let kind = match self {
-            Self::CreatePage | Self::Map | Self::GrantAccess | Self::AllocatePlain => {
-                DeviceErrorKind::OutOfMemory
-            }
+            Self::CreatePage
+            | Self::Map
+            | Self::GrantAccess
+            | Self::AllocatePlain
+            | Self::AllocatePinned => DeviceErrorKind::OutOfMemory,
             Self::Reserve => DeviceErrorKind::OutOfAddresses,
             _ => DeviceErrorKind::Other,
         };

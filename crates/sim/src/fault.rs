@@ -24,6 +24,12 @@ pub enum Fault {
         /// The start of the new block or of the write.
         at: DevicePtr,
     },
+    /// The host used pinned memory before it had learned that the work on it had ended.
+    #[error("the host used the bytes at {at:?} before their work was known to have ended")]
+    HostTooEarly {
+        /// The start of the range.
+        at: DevicePtr,
+    },
     /// Work used a range that is not wholly mapped with access for its device.
     #[error("the {bytes} bytes at {at:?} are not wholly mapped with access for this device")]
     NotMapped {
@@ -32,7 +38,7 @@ pub enum Fault {
         /// Its length.
         bytes: u64,
     },
-    /// A mapping or a plain allocation was removed from under a live block.
+    /// A mapping, or a plain or pinned allocation, was removed from under a live block.
     #[error("the live block at {at:?} was unmapped")]
     LiveBlockUnmapped {
         /// The block.
@@ -84,6 +90,8 @@ pub enum Handle {
     Reservation(DevicePtr),
     /// A plain allocation.
     Plain(DevicePtr),
+    /// An allocation of pinned host memory.
+    Pinned(DevicePtr),
     /// A claimed block.
     Block(DevicePtr),
 }

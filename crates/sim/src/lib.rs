@@ -27,6 +27,8 @@
 //! - **Memory.** Pages, mappings and plain allocations hold real bytes, which cost the host nothing
 //!   until they are uploaded. All mappings of a page share its bytes. Fresh memory reads as
 //!   [`FRESH_BYTE`].
+//! - **Pinned memory.** It is real memory of the host, which queued copies read and write only when
+//!   they end. [`touch_on_host`](SimDevice::touch_on_host) says that the host uses it.
 //! - **Streams.** The legacy, per-thread, blocking and non-blocking streams of CUDA, with handles
 //!   that are recycled at once. Fills and copies happen when their work ends, which [`Lag`] sets.
 //! - **Tenancy.** There are no kernels. [`claim`](SimDevice::claim), [`touch`](SimDevice::touch)
@@ -45,6 +47,7 @@
 //! that races within one live block is the program's own business and is not reported.
 
 mod addresses;
+mod backing;
 mod builder;
 mod capture;
 mod clock;
@@ -58,6 +61,7 @@ mod graph;
 mod machine;
 mod memory;
 mod ordering;
+mod pinned;
 mod range_map;
 mod streams;
 mod tenancy;

@@ -28,6 +28,7 @@ thread_local!(static IN_NOTICE: Cell<bool> = const { Cell::new(false) });
 
 pub(crate) struct Machine {
     pub infos: Vec<DeviceInfo>,
+    pub host_infos: Vec<DeviceInfo>,
     pub forked: AtomicBool,
     pub live_handles: LiveHandles,
     /// Whether the answer to `capture` is `None` for every live stream.
@@ -74,7 +75,7 @@ impl DeviceState {
 }
 
 impl Machine {
-    pub fn new(infos: Vec<DeviceInfo>, addresses: Addresses, lag: Lag) -> Self {
+    pub fn new(infos: Vec<DeviceInfo>, pinnable: u64, addresses: Addresses, lag: Lag) -> Self {
         let mut timeline = Timeline::default();
         timeline.lag = lag;
         let state = State {
@@ -92,6 +93,7 @@ impl Machine {
             last_id: 0,
         };
         Self {
+            host_infos: infos.iter().map(|info| info.of_host(pinnable)).collect(),
             infos,
             forked: AtomicBool::new(false),
             live_handles: LiveHandles::default(),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use vramkit_core::{DeviceError, DeviceErrorKind, DevicePtr, DeviceResult, RawPage};
 
 use crate::addresses::{Purpose, Span};
+use crate::backing::Backing;
 use crate::clock::Clock;
 use crate::contents::Contents;
 use crate::fault::refusal;
@@ -18,10 +19,10 @@ use crate::{Fault, Handle};
 pub(crate) struct Page {
     device: usize,
     bytes: u64,
-    /// Whether the program holds its handle. That of a plain allocation is never given out.
+    /// Whether the program holds its handle. That of an allocation is never given out.
     has_handle: bool,
     mappings: u64,
-    pub contents: Contents,
+    pub contents: Backing,
     pub tenants: RangeMap<Tenant>,
 }
 
@@ -80,6 +81,12 @@ impl Memory {
         self.mappings.get_mut(&piece.mapping).expect("the piece was just resolved")
     }
 
+    /// The device that made the pinned allocation at `at`.
+    pub fn pinned_by(&self, at: DevicePtr) -> Option<usize> {
+        let mapping = self.mappings.get(&at.0).filter(|mapping| mapping.span.is_on_host())?;
+        Some(self.pages[&mapping.page].device)
+    }
+
     fn any_mapped(&self, span: Span) -> bool {
         let last = self.mappings.range(..span.end()).next_back();
         last.is_some_and(|(_, mapping)| mapping.span.end() > span.at.0)
@@ -110,7 +117,7 @@ impl State {
         self.check_granules(device, "a page", bytes)?;
         self.check_room(device, bytes)?;
         self.objects(device).pages += 1;
-        Ok(self.add_page(device, bytes, true))
+        Ok(self.add_page(device, bytes, true, Backing::Device(Contents::default())))
     }
 
     pub fn release_page(&mut self, device: usize, page: RawPage) -> DeviceResult<()> {
@@ -165,7 +172,7 @@ impl State {
         let held = self.devices[device].info.granularity.round_up(bytes).unwrap_or(u64::MAX);
         self.check_room(device, held)?;
         let span = self.addresses.take(bytes, Purpose::Plain(device))?;
-        let page = self.add_page(device, held, false);
+        let page = self.add_page(device, held, false, Backing::Device(Contents::default()));
         self.add_mapping(span, page, 1 << device);
         self.objects(device).plain_allocations += 1;
         Ok(span.at)
@@ -228,11 +235,17 @@ impl State {
         Ok(starts)
     }
 
-    fn add_page(&mut self, device: usize, bytes: u64, has_handle: bool) -> RawPage {
+    pub fn add_page(
+        &mut self,
+        device: usize,
+        bytes: u64,
+        has_handle: bool,
+        contents: Backing,
+    ) -> RawPage {
         let counters = &mut self.devices[device].counters;
-        counters.held_bytes += bytes;
+        *counters.bytes_in(&contents) += bytes;
         counters.peak_held_bytes = counters.peak_held_bytes.max(counters.held_bytes);
-        let (contents, tenants) = Default::default();
+        let tenants = RangeMap::default();
         let page = RawPage(self.new_id());
         let new = Page { device, bytes, has_handle, mappings: 0, contents, tenants };
         self.memory.pages.insert(page, new);
@@ -242,18 +255,18 @@ impl State {
     fn drop_if_unused(&mut self, handle: RawPage) {
         let page = &self.memory.pages[&handle];
         if !page.has_handle && page.mappings == 0 {
-            self.devices[page.device].counters.held_bytes -= page.bytes;
+            *self.devices[page.device].counters.bytes_in(&page.contents) -= page.bytes;
             self.memory.pages.remove(&handle);
         }
     }
 
-    fn add_mapping(&mut self, span: Span, page: RawPage, access: u64) {
+    pub fn add_mapping(&mut self, span: Span, page: RawPage, access: u64) {
         self.memory.pages.entry(page).and_modify(|page| page.mappings += 1);
         let mapping = Mapping { span, page, access, uses: Uses::default() };
         self.memory.mappings.insert(span.at.0, mapping);
     }
 
-    fn remove_mapping(&mut self, start: u64) {
+    pub fn remove_mapping(&mut self, start: u64) {
         let mapping = self.memory.mappings.remove(&start).expect("the caller found the mapping");
         if let Some(at) = self.blocks.overlapping(mapping.span) {
             self.faults.report(Fault::LiveBlockUnmapped { at });

@@ -49,9 +49,21 @@ impl Work {
 impl State {
     pub fn submit(&mut self, stream: RawStream, work: Work) -> DeviceResult<()> {
         let index = self.usable_stream(work.device, stream)?;
+        let work = self.as_pinned_copy(work).unwrap_or(work);
         let accesses = self.accesses_of(work)?;
         self.queue(index, work, accesses);
         Ok(())
+    }
+
+    /// Work on pinned memory goes by its mapping, so that it is checked like any other.
+    fn as_pinned_copy(&self, work: Work) -> Option<Work> {
+        let pinned = |host: HostPtr| self.pinned_span(work.device, host.0, work.span.bytes);
+        let (from, to) = match work.action {
+            Action::Upload(from) => (pinned(from)?, work.span),
+            Action::Download(to) => (work.span, pinned(to)?),
+            _ => return None,
+        };
+        Some(Work { span: to, action: Action::CopyFrom(from), ..work })
     }
 
     pub fn accesses_of(&mut self, work: Work) -> DeviceResult<Vec<Access>> {
@@ -111,7 +123,7 @@ impl State {
         if let Action::CopyFrom(from) = work.action {
             for piece in pieces(from) {
                 let contents = &self.memory.page(&piece).contents;
-                source.copy_from(piece.skipped, contents, piece.in_page);
+                contents.copy_into(&mut source, piece.skipped, piece.in_page);
             }
         }
         for piece in targets {

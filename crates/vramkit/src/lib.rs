@@ -20,7 +20,7 @@
 //!
 //! | Feature | Adds | Default |
 //! |---|---|---|
-//! | `cuda` | The module `cuda` and `cuda_pool`. Building needs no CUDA toolkit. | yes |
+//! | `cuda` | The module `cuda`, `cuda_pool` and `cuda_pinned_pool`. Building needs no CUDA toolkit. | yes |
 //! | `sim` | The module `sim`, a simulated GPU to test against. | yes |
 //! | `trace` | The module `trace`, which reads and replays allocation traces. | no |
 
@@ -39,4 +39,21 @@ pub use vramkit_trace as trace;
 #[cfg(feature = "cuda")]
 pub fn cuda_pool(ordinal: u32) -> Result<Pool<cuda::CudaDevice>> {
     Pool::new(cuda::CudaDevice::new(ordinal)?)
+}
+
+/// A pool of pinned host memory for the CUDA device with this ordinal.
+///
+/// ```no_run
+/// use vramkit::PinnedBuffer;
+///
+/// let stream = vramkit::cuda_pool(0)?.stream()?;
+/// let host = stream.pinned(vramkit::cuda_pinned_pool(0)?)?;
+///
+/// let mut batch = stream.unspecified::<f32>(1024)?;
+/// PinnedBuffer::from_slice(&host, &[0.5; 1024])?.upload_to(&mut batch)?; // The host does not wait.
+/// # Ok::<(), vramkit::Error>(())
+/// ```
+#[cfg(feature = "cuda")]
+pub fn cuda_pinned_pool(ordinal: u32) -> Result<Pool<Pinned<cuda::CudaDevice>>> {
+    Pool::new(Pinned::new(cuda::CudaDevice::new(ordinal)?))
 }

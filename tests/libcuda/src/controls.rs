@@ -89,7 +89,7 @@ controls! {
     fn objects() -> u64 {
         let alive = first().counters().objects;
         let memory = alive.pages + alive.mappings + alive.reservations + alive.plain_allocations;
-        memory + alive.events + alive.streams
+        memory + alive.pinned_allocations + alive.events + alive.streams
     }
 
     fn context_references() -> i64 {

@@ -25,6 +25,7 @@ mod controls;
 mod devices;
 mod graphs;
 mod handles;
+mod kernels;
 mod memory;
 mod process;
 mod status;

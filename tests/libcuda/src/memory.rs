@@ -1,9 +1,10 @@
 use std::ffi::c_int;
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use cudarc::driver::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED};
-use vramkit_core::{Device, DevicePtr};
+use vramkit_core::{Device, DevicePtr, PinHost};
 use vramkit_sim::SimDevice;
 
 use crate::graphs::check_capture_modes;
@@ -14,6 +15,7 @@ use crate::{Out, contexts, devices, process};
 const PINNED: u32 = 1;
 const ON_DEVICE: u32 = 1;
 const READ_WRITE: u32 = 3;
+const PORTABLE: u32 = 1;
 
 /// Features of pages, as bits: 1 for export as a file descriptor, 2 for RDMA.
 pub static REFUSED_FEATURES: AtomicU32 = AtomicU32::new(0);
@@ -73,6 +75,20 @@ driver_calls! {
         check_capture_modes(device)?;
         // SAFETY: the simulation checks every handle and device address.
         unsafe { device.free_plain(at) }?;
+    }
+
+    fn cuMemHostAlloc(at: Out<*mut u8>, bytes: u64, flags: u32) {
+        require(flags & PORTABLE != 0, CUDA_ERROR_NOT_SUPPORTED)?;
+        let device = contexts::current()?;
+        check_capture_modes(device)?;
+        at.write(if bytes == 0 { null_mut() } else { device.allocate_pinned(bytes)?.as_ptr() });
+    }
+
+    fn cuMemFreeHost(at: Option<NonNull<u8>>) {
+        let device = contexts::current()?;
+        check_capture_modes(device)?;
+        // SAFETY: the simulation checks the address, and the caller is done with the memory.
+        unsafe { device.free_pinned(at.ok_or(CUDA_ERROR_INVALID_VALUE)?) }?;
     }
 
     fn cuMemGetAllocationGranularity(bytes: Out<u64>, properties: &PageProperties, _which: u32) {

@@ -63,17 +63,21 @@ fn make_every_harmless_call(device: &impl Rig) {
     let (granule, event) = (device.granule(), device.create_event().unwrap());
     let (at, page) = (device.reserve(granule).unwrap(), device.create_page(granule).unwrap());
     device.available_bytes().unwrap();
+    device.pinnable_bytes().unwrap();
+    let pinned = device.allocate_pinned(64).unwrap();
     // SAFETY: each handle is alive until it is given back, which follows a wait for its work.
     device.with_block(64, |stream, block| unsafe {
         device.map_granule(at, page);
         device.fill(stream, at, 64, 1).unwrap();
         device.copy(stream, at, block, 64).unwrap();
+        device.download(stream, block, pinned.as_ptr(), 64).unwrap();
         device.record(event, stream).unwrap();
         device.wait(RawStream::LEGACY, event).unwrap();
         device.has_ended(event).unwrap();
         device.synchronize_event(event).unwrap();
         device.synchronize_stream(stream).unwrap();
         device.destroy_event(event).unwrap();
+        device.free_pinned(pinned).unwrap();
         device.unmap(at, granule).unwrap();
         device.release_page(page).unwrap();
         device.unreserve(at, granule).unwrap();
@@ -129,6 +133,22 @@ pub fn a_blocking_capture_blocks_the_legacy_stream(device: &impl Rig) -> Ruined 
         device.destroy_event(event).unwrap();
         device.destroy_stream(stream).unwrap();
     }
+    Ruined(1)
+}
+
+pub fn no_work_runs_after_a_refused_device_wide_wait(device: &impl Rig) -> Ruined {
+    let (captured, pinned) = (device.create_stream().unwrap(), device.allocate_pinned(1).unwrap());
+    // SAFETY: the handles are alive until they are given back, and the byte is read after its copy.
+    device.with_block(1, |stream, block| unsafe {
+        device.fill(stream, block, 1, 7).unwrap();
+        device.download(stream, block, pinned.as_ptr(), 1).unwrap();
+        device.begin(captured, CaptureMode::Global);
+        assert!(device.synchronize().is_err());
+        assert_eq!(pinned.read(), 7);
+        assert!(device.end(captured).is_none());
+        device.free_pinned(pinned).unwrap();
+        device.destroy_stream(captured).unwrap();
+    });
     Ruined(1)
 }
 

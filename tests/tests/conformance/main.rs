@@ -1,10 +1,11 @@
-//! The contract of `Device`, checked on each implementation.
+//! The contracts of `Device` and `PinHost`, checked on each implementation.
 //!
 //! A case asserts only what must hold on a real GPU, where work may end at any moment.
 
 mod capture;
 mod memory;
 mod opening;
+mod pinned;
 mod rig;
 mod streams;
 
@@ -38,6 +39,12 @@ suite! {
         a_released_page_lives_while_it_is_mapped,
         a_reservation_cannot_go_while_it_is_mapped,
     }
+    pinned::{
+        pinned_memory_is_described_and_counted,
+        copies_reach_pinned_memory_at_the_hosts_address,
+        work_fills_and_reads_pinned_memory_as_its_own,
+        freeing_pinned_memory_waits_for_running_work,
+    }
     streams::{
         a_new_event_has_ended,
         an_event_has_ended_after_a_wait_for_it,
@@ -55,6 +62,7 @@ suite! {
         no_call_on_other_streams_ruins_a_capture,
         a_ruined_capture_is_blocked_and_then_dies,
         a_blocking_capture_blocks_the_legacy_stream,
+        no_work_runs_after_a_refused_device_wide_wait,
         a_graph_dies_after_its_last_launch,
         there_is_no_graph_to_watch_outside_a_capture,
     }

@@ -4,6 +4,7 @@ mod bytes;
 mod gpu;
 mod graphs;
 mod misuse;
+mod pinned;
 mod streams;
 mod tenancy;
 mod trouble;
