@@ -1,9 +1,11 @@
 //! The project's chores, run as `cargo xtask`.
 
+mod bench;
 mod cargo;
 mod checks;
 mod gpu_kit;
 mod layers;
+mod sanitize;
 
 use std::env;
 use std::ffi::OsString;
@@ -12,12 +14,15 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, bail};
 
 use crate::checks::Depth;
+use crate::sanitize::Sanitizer;
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   replay [ARGS...]  Build the program for release and run `vramkit replay ARGS...`
   test [--quick]    Run every check, or only layers, rustfmt, clippy and the tests
+  bench [NAME] ...  Run the benchmarks, or one: interfaces, scaling or peers (each has --help)
+  sanitize KIND ... Run the tests under the address or thread sanitizer; the rest is cargo test's
   gpu-kit           Pack prebuilt tests, examples and benchmarks for a GPU machine";
 
 /// Not 1, which `vramkit replay` keeps for running out of memory.
@@ -37,6 +42,9 @@ fn run(arguments: &[OsString]) -> Result<ExitCode> {
         ["replay", ..] => return run_program(arguments),
         ["test"] => checks::run(Depth::Full)?,
         ["test", "--quick"] => checks::run(Depth::Quick)?,
+        ["bench", ..] => bench::run(&arguments[1..])?,
+        ["sanitize", "address", ..] => sanitize::run(Sanitizer::Address, &arguments[2..])?,
+        ["sanitize", "thread", ..] => sanitize::run(Sanitizer::Thread, &arguments[2..])?,
         ["gpu-kit"] => gpu_kit::pack()?,
         [] | ["help" | "--help" | "-h"] => println!("{USAGE}"),
         _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
