@@ -20,7 +20,10 @@ pub const LARGEST_REQUEST: u64 = 1 << 56;
 pub const POLLS: usize = 4;
 
 /// How many free ranges of a heap one miss looks at, unless the request needs more.
-pub const RANGES: usize = 32;
+pub const RANGES_SEEN: usize = 16;
+
+/// How many free ranges of a heap one miss takes from another stream.
+pub const RANGES_TAKEN: usize = 8;
 
 /// How many views stay mapped for reuse.
 pub const VIEWS: usize = 256;

@@ -144,7 +144,7 @@ impl Shared {
     pub fn finish_free(&self, lane: &Arc<Lane>, key: Key, freed: Option<Freed>) -> Result<()> {
         match freed {
             Some(Freed::Done) => {}
-            Some(Freed::Spare) => self.0.mailbox.donors.push(lane.id()),
+            Some(Freed::Spare(len)) => self.0.mailbox.offers.push((lane.id(), len)),
             Some(Freed::Pending(token)) => self.free_or_park(lane.clone(), token, lane),
             None if key.ptr == DevicePtr::NULL => {}
             None => {
@@ -163,8 +163,10 @@ impl Shared {
         note_use(&mut blocks, token, &owner, lane);
         let users = blocks.park(token);
         if users.is_empty() {
-            if blocks.release(token) {
-                self.0.mailbox.donors.push(owner.id());
+            let offer = blocks.release(token);
+            drop(blocks);
+            if let Some(len) = offer {
+                self.0.mailbox.offers.push((owner.id(), len));
             }
             return;
         }

@@ -3,9 +3,8 @@
 use vramkit_core::{DeviceErrorKind, Result, Shortage};
 use vramkit_heap::Span;
 
-use super::miss::take_up_to;
 use super::{Central, Miss};
-use crate::lane::{Blocks, Class};
+use crate::lane::Class;
 use crate::policy;
 
 impl Miss<'_> {
@@ -18,20 +17,6 @@ impl Miss<'_> {
         self.thorough
             || growth > self.room
             || self.central.pages.held + growth > policy::mix_above(self.peak())
-    }
-
-    /// Hands long free ranges of the small class to the large one, and says whether there were any.
-    pub(super) fn borrow_small_pages(&mut self, blocks: &mut Blocks) -> bool {
-        let mut any = false;
-        let [small, large] = &mut self.central.commons;
-        let [own_small, own_large] = blocks.heaps();
-        for (from, to) in [(small, large), (own_small, own_large)] {
-            while let Some(span) = take_up_to(from, policy::SMALL_SPARE_FROM, u64::MAX) {
-                to.insert(span);
-                any = true;
-            }
-        }
-        any
     }
 
     /// Takes at least `least` more bytes, and `step` if there is room for that.

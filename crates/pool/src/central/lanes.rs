@@ -87,19 +87,10 @@ impl Central {
         member.closed = true;
         let lane = member.lane.clone();
         self.backlog.wake(id);
-        self.weed_donors();
+        self.donors.withdraw(id);
         self.drain_if_closed(&lane);
         let fences = smallvec![lane.timeline.fence(Reach::Gentle)];
         self.submit(Pending { fences, cargo: Cargo::End(lane.timeline.clone()) }, Reach::Gentle);
-    }
-
-    /// Each closed lane may leave its id among the donors, so each looks at two for such ids.
-    fn weed_donors(&self) {
-        for id in std::iter::from_fn(|| self.mailbox.donors.pop()).take(2) {
-            if self.lanes.get(&id).is_some_and(|member| !member.closed) {
-                self.mailbox.donors.push(id);
-            }
-        }
     }
 
     /// Takes all that is free from a closed lane, and forgets the lane once it has no blocks.

@@ -19,11 +19,13 @@ impl Miss<'_> {
             let mut blocks = lane.blocks.lock();
             blocks.count_into(&mut self.central.live);
             let commons = &self.central.commons[Class::Large as usize];
-            picture.draw(
-                blocks.heap(Class::Large),
-                commons,
-                if self.thorough { u64::MAX } else { len },
-            );
+            let pages = &self.central.pages;
+            let (wanted, least) = if self.thorough {
+                (u64::MAX, 0)
+            } else {
+                (2 * len, pages.growth.page(pages.held, 0))
+            };
+            picture.draw(blocks.heap(Class::Large), commons, wanted, least);
             let free = &picture.free;
             if let Some(range) = free.first_fit(len) {
                 let token = self.claim(&mut blocks, picture, &[range]);
@@ -87,9 +89,8 @@ impl Miss<'_> {
         let central = &mut *self.central;
         let mut view = View::new(pieces.iter().map(|&piece| central.pages.around(piece)).collect());
         if let Err(error) = central.pages.map_view(&mut view) {
-            if self.lane.blocks.lock().release(token) {
-                central.mailbox.donors.push(self.lane.id());
-            }
+            let offer = self.lane.blocks.lock().release(token);
+            central.note_offer(self.lane.id(), offer);
             central.dismiss(view);
             return Err(error.into());
         }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use vramkit_core::{Block, Result, Shortage};
-use vramkit_heap::{Heap, Span};
+use vramkit_heap::Span;
 
 use super::Central;
+use super::trading::Extent;
 use crate::lane::{Class, Lane, Token};
 use crate::memory::address;
 use crate::order::{Cargo, Reach};
@@ -67,11 +68,12 @@ impl<'a> Miss<'a> {
             self.adopt(lent);
         }
         if class == Class::Large && policy::is_bulky(self.len, self.central.pages.held) {
-            self.central.harvest(self.lane, u64::MAX, POLLS);
+            self.central.harvest(self.lane.id(), self.len, Extent::Wide);
         } else if class == Class::Large {
-            self.central.harvest(self.lane, self.len, POLLS);
+            self.central.harvest(self.lane.id(), self.len, Extent::UntilItFits);
+            let commons = &mut self.central.commons[class as usize];
             if let Some(span) =
-                take_up_to(&mut self.central.commons[class as usize], self.len, self.len)
+                commons.allocate(self.len).and_then(|(block, _)| commons.remove(block))
             {
                 return Ok(Some(self.allocate_in(class, span)));
             }
@@ -93,43 +95,21 @@ impl<'a> Miss<'a> {
         placed
     }
 
-    fn place_small(&mut self) -> Result<Option<Block>> {
-        let mut blocks = self.lane.blocks.lock();
-        blocks.count_into(&mut self.central.live);
-        let step =
-            self.central.pages.growth.small_step(blocks.heap(Class::Small).total(), self.len);
-        drop(blocks);
-        let mut span = take_up_to(&mut self.central.commons[Class::Small as usize], self.len, step);
-        if span.is_none() && self.should_mix(step) {
-            self.central.harvest(self.lane, step, POLLS);
-            span = self
-                .central
-                .commons
-                .iter_mut()
-                .find_map(|commons| take_up_to(commons, self.len, step));
-            span = span
-                .or_else(|| take_up_to(self.lane.blocks.lock().heap(Class::Large), self.len, step));
-        }
-        if span.is_none() {
-            span = self.grow(Class::Small, self.len, step)?;
-        }
-        Ok(span.map(|span| self.allocate_in(Class::Small, span)))
-    }
-
     /// Gives the lane free ranges whose earlier uses all come before its later work.
-    pub(super) fn adopt(&self, ranges: impl IntoIterator<Item = (Class, Span)>) {
+    pub(super) fn adopt(&mut self, ranges: impl IntoIterator<Item = (Class, Span)>) {
         let mut blocks = self.lane.blocks.lock();
+        let mut offer = None;
         for (class, span) in ranges {
             self.central.mailbox.directory.assign(span, self.lane);
             blocks.heap(class).insert(span);
+            offer = offer.max(blocks.offer(class, span.len()));
         }
-        if blocks.start_sparing() {
-            self.central.mailbox.donors.push(self.lane.id());
-        }
+        drop(blocks);
+        self.central.note_offer(self.lane.id(), offer);
     }
 
     /// Gives the lane `span`, and makes the block of its first bytes.
-    fn allocate_in(&self, class: Class, span: Span) -> Block {
+    pub(super) fn allocate_in(&self, class: Class, span: Span) -> Block {
         self.central.mailbox.directory.assign(span, self.lane);
         let mut blocks = self.lane.blocks.lock();
         let heap = blocks.heap(class);
@@ -139,13 +119,4 @@ impl<'a> Miss<'a> {
         let id = heap.carve(range, Span::new(start, self.len)).expect("the span is long enough");
         blocks.grant(Token::new(class, id), address(start), self.len)
     }
-}
-
-/// Takes a free range out of `heap`: `most` bytes if it has them, else at least `least`.
-pub(super) fn take_up_to(heap: &mut Heap, least: u64, most: u64) -> Option<Span> {
-    let id = heap
-        .allocate(most)
-        .map(|(block, _)| block)
-        .or_else(|| heap.fit(least).filter(|_| least < most))?;
-    heap.remove(id)
 }

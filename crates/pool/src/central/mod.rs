@@ -2,6 +2,7 @@
 //!
 //! The pool's lock is taken before any lane's, and is held across the driver's mapping calls.
 
+mod donors;
 mod giving_back;
 mod graphs;
 mod growing;
@@ -10,12 +11,14 @@ mod large;
 mod miss;
 mod picture;
 mod pressure;
+mod small;
 mod survey;
 mod trading;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
+use donors::Donors;
 pub use giving_back::Patience;
 pub use graphs::{Estate, Group};
 pub use miss::Miss;
@@ -34,8 +37,8 @@ pub struct Mailbox {
     pub directory: Directory,
     /// Freed blocks that wait for other streams.
     pub parked: Queue<Pending>,
-    /// The lanes that have memory to spare, each at most once.
-    pub donors: Queue<LaneId>,
+    /// Lanes that have memory to spare, and how long a range.
+    pub offers: Queue<(LaneId, u64)>,
     /// Apart from the rest, as threads and graphs may outlive the pool.
     pub endings: Arc<Queue<Ending>>,
 }
@@ -63,6 +66,7 @@ pub struct Central {
     /// Free ranges of each class on which all work has ended, so that any lane may take them.
     commons: [Heap; 2],
     backlog: Backlog,
+    donors: Donors,
     /// Kept from miss to miss for its storage.
     picture: Picture,
     /// The lanes that are open or still own memory.
@@ -103,6 +107,7 @@ impl Central {
             views: Views::default(),
             commons: Default::default(),
             backlog: Backlog::default(),
+            donors: Donors::default(),
             picture: Picture::default(),
             lanes: BTreeMap::new(),
             last_lane: 0,
@@ -126,13 +131,16 @@ impl Central {
 
     /// Lets another device read and write all that the pool has and will have.
     pub fn grant_peer(&mut self, ordinal: u32) -> Result<()> {
-        // An ordinal that the driver refuses must fail here, not in every later growth.
-        if self.pages.held == 0 && self.pages.can_stitch() {
-            let granule = self.pages.growth.granule.get();
-            let page = self.pages.grow(Class::Small, granule, granule)?;
-            self.commons[Class::Small as usize].insert(page);
+        if self.pages.held > 0 || !self.pages.can_stitch() {
+            return Ok(self.pages.add_reader(ordinal)?);
         }
-        Ok(self.pages.add_reader(ordinal)?)
+        // An ordinal that the driver refuses must fail here, not in every later growth.
+        let granule = self.pages.growth.granule.get();
+        let trial = self.pages.grow(Class::Small, granule, granule)?;
+        self.commons[Class::Small as usize].insert(trial);
+        let granted = self.pages.add_reader(ordinal);
+        self.trim(0, Patience::Skip)?;
+        Ok(granted?)
     }
 
     fn note_peak(&mut self) {

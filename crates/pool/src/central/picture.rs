@@ -1,7 +1,7 @@
 use vramkit_heap::{Heap, Id, Span};
 
 use crate::memory::FreeMap;
-use crate::policy::RANGES;
+use crate::policy::RANGES_SEEN;
 
 const DRAWN: &str = "a picture's ranges are free, and no two pieces share one";
 
@@ -16,13 +16,14 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// Takes in enough ranges for a block of `len`, however many the heaps have.
-    pub fn draw(&mut self, own: &Heap, commons: &Heap, len: u64) {
+    /// Takes in the few longest ranges of each heap, and further ones of at least `least` until
+    /// they add up to `wanted`.
+    pub fn draw(&mut self, own: &Heap, commons: &Heap, wanted: u64, least: u64) {
         for (ranges, heap) in [(&mut self.own, own), (&mut self.common, commons)] {
             ranges.clear();
             let mut bytes = 0;
             for (id, span) in heap.free_ranges() {
-                if ranges.len() >= RANGES && bytes / 2 >= len {
+                if ranges.len() >= RANGES_SEEN && (bytes >= wanted || span.len() < least) {
                     break;
                 }
                 bytes += span.len();

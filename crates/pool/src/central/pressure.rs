@@ -1,7 +1,9 @@
 //! Serving a request when the pool cannot grow: with memory on which work is still queued.
 
+use smallvec::smallvec;
 use vramkit_core::{Block, DeviceErrorKind, Error, OutOfMemory, Result};
 
+use super::trading::Extent;
 use super::{Miss, Patience};
 use crate::lane::Class;
 use crate::memory::{FreeMap, cut};
@@ -16,7 +18,7 @@ impl Miss<'_> {
         self.central.pages.retry_leftovers();
         self.measure_room()?;
         self.central.collect(usize::MAX, Reach::Gentle);
-        self.central.harvest(self.lane, self.len, usize::MAX);
+        self.central.harvest(self.lane.id(), self.len, Extent::Everyone);
         let mut largest_fit = 0;
         for _ in 0..ROUNDS {
             if let Some(block) = self.place()? {
@@ -89,12 +91,12 @@ impl Miss<'_> {
                 && pending.spans().iter().any(|&span| !wanted.overlaps(span).is_empty())
         });
         for (lane, ranges) in central.cut_from_lanes(wanted, Some(self.lane)) {
-            let fences =
-                (lane.id() != self.lane.id()).then(|| lane.timeline.fence(Reach::Forceful));
-            found.push(Pending {
-                fences: fences.into_iter().collect(),
-                cargo: Cargo::Ranges(ranges),
-            });
+            if lane.id() == self.lane.id() {
+                self.adopt(ranges.into_iter().map(|(_, span)| (Class::Large, span)));
+            } else {
+                let fences = smallvec![lane.timeline.fence(Reach::Forceful)];
+                found.push(Pending { fences, cargo: Cargo::Ranges(ranges) });
+            }
         }
         let mut outcome = Ok(());
         for mut pending in found {
@@ -128,6 +130,9 @@ impl Miss<'_> {
     }
 
     fn take_over(&mut self, cargo: Cargo) {
+        // What a graph's lane freed itself is not finished, only in order.
+        let finished = self.lane.timeline.is_graph()
+            && !matches!(&cargo, Cargo::Block(owner, _) if owner.id() == self.lane.id());
         let spans = match cargo {
             Cargo::Ranges(ranges) => ranges.into_iter().map(|(_, span)| span).collect(),
             Cargo::Block(owner, token) => {
@@ -141,6 +146,13 @@ impl Miss<'_> {
             }
             Cargo::View(_) | Cargo::End(_) => unreachable!("these have no bytes to gather"),
         };
-        self.adopt(spans.into_iter().map(|span| (Class::Large, span)));
+        if finished {
+            // The host has waited, so the graph need not keep more than its block.
+            for span in spans {
+                self.central.commons[Class::Large as usize].insert(span);
+            }
+        } else {
+            self.adopt(spans.into_iter().map(|span| (Class::Large, span)));
+        }
     }
 }

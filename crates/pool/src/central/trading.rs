@@ -5,14 +5,17 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Central;
-use crate::lane::{Class, Lane};
+use crate::lane::{Class, LaneId};
 use crate::memory::View;
 use crate::order::{Cargo, Pending, Ranges, Reach, Timeline};
-use crate::policy::RANGES;
+use crate::policy::{POLLS, RANGES_TAKEN};
 
 impl Central {
     /// Reads the mailbox, and delivers what has ended on up to `patience` busy timelines.
     pub(super) fn collect(&mut self, patience: usize, reach: Reach) {
+        while let Some((lane, len)) = self.mailbox.offers.pop() {
+            self.note_offer(lane, Some(len));
+        }
         self.read_endings();
         while let Some(pending) = self.mailbox.parked.pop() {
             self.submit(pending, reach);
@@ -37,10 +40,9 @@ impl Central {
             Cargo::Block(owner, token) => {
                 let mut blocks = owner.blocks.lock();
                 blocks.count_into(&mut self.live);
-                if blocks.release(token) {
-                    self.mailbox.donors.push(owner.id());
-                }
+                let offer = blocks.release(token);
                 drop(blocks);
+                self.note_offer(owner.id(), offer);
                 self.drain_if_closed(&owner);
             }
             Cargo::View(view) => {
@@ -70,35 +72,58 @@ impl Central {
         self.submit(Pending { fences, cargo: Cargo::View(view) }, Reach::Gentle);
     }
 
-    /// Takes what other lanes can spare, until the commons have `len` in one range or `patience`
-    /// lanes have turned out to be busy.
-    pub(super) fn harvest(&mut self, asker: &Arc<Lane>, len: u64, mut patience: usize) {
-        let mut still_sparing = SmallVec::<[_; 8]>::new();
-        while patience > 0
-            && self.commons[Class::Large as usize].fit(len).is_none()
-            && let Some(id) = self.mailbox.donors.pop()
+    pub(super) fn note_offer(&mut self, lane: LaneId, offer: Option<u64>) {
+        if let Some(len) =
+            offer.filter(|_| self.lanes.get(&lane).is_some_and(|member| !member.closed))
         {
-            let Some(lane) = self.lanes.get(&id).map(|member| member.lane.clone()) else {
-                continue;
+            self.donors.offer(lane, len);
+        }
+    }
+
+    /// Takes what other lanes can spare for a block of `len`, from those with the longest ranges.
+    pub(super) fn harvest(&mut self, asker: LaneId, len: u64, extent: Extent) {
+        let mut remainders = SmallVec::<[_; 8]>::new();
+        let (mut visited, mut busy, mut gathered) = (0, 0, 0);
+        while let Some((offer, id)) = self.donors.best(asker) {
+            let worthwhile =
+                busy < POLLS && (visited < POLLS || (gathered / 2 < len && offer >= len / 32));
+            let done = match extent {
+                Extent::UntilItFits => {
+                    !worthwhile || self.commons[Class::Large as usize].fit(len).is_some()
+                }
+                Extent::Wide => !worthwhile,
+                Extent::Everyone => false,
             };
-            if id == asker.id() {
-                still_sparing.push(id);
-                continue;
+            if done {
+                break;
             }
+            self.donors.withdraw(id);
+            let lane = self.lanes[&id].lane.clone();
+            let mut ranges = Ranges::new();
             let mut blocks = lane.blocks.lock();
             blocks.count_into(&mut self.live);
-            let mut ranges = Ranges::new();
             for class in Class::BOTH {
-                blocks.take_longest(class, class.spare_from(), RANGES, &mut ranges);
+                blocks.take_longest(class, class.spare_from(), RANGES_TAKEN, &mut ranges);
             }
-            if blocks.keep_sparing() {
-                still_sparing.push(id);
-            }
+            remainders.push((id, blocks.offer_anew()));
             drop(blocks);
-            if !self.lend(&lane.timeline, ranges, Reach::Gentle) {
-                patience -= 1;
+            let bytes: u64 = ranges.iter().map(|(_, span)| span.len()).sum();
+            visited += 1;
+            if self.lend(&lane.timeline, ranges, Reach::Gentle) {
+                gathered += bytes
+            } else {
+                busy += 1
             }
         }
-        still_sparing.into_iter().for_each(|id| self.mailbox.donors.push(id));
+        remainders.into_iter().for_each(|(id, offer)| self.note_offer(id, offer));
     }
+}
+
+/// How far a harvest goes.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    UntilItFits,
+    /// As far as one miss can afford, to see the free ranges of several lanes together.
+    Wide,
+    Everyone,
 }

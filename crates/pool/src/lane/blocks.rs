@@ -91,8 +91,8 @@ pub struct Extra {
 /// What remains to be done after a free.
 pub enum Freed {
     Done,
-    /// The lane has memory to spare now, which the pool does not know yet.
-    Spare,
+    /// The lane can spare a range this long now, which the pool does not know yet.
+    Spare(u64),
     /// The block has an [`Extra`]. Its key is spent, and nothing else has happened.
     Pending(Token),
 }
@@ -152,20 +152,21 @@ impl Blocks {
         self.heaps.iter().all(|heap| heap.total() == 0)
     }
 
-    /// Whether the lane still has memory to spare. If not, it reports when it next has some.
-    pub fn keep_sparing(&mut self) -> bool {
-        let has_more = Class::BOTH
-            .into_iter()
-            .any(|class| self.heaps[class as usize].fit(class.spare_from()).is_some());
-        if !has_more {
-            self.report_from = Class::BOTH.map(Class::spare_from);
-        }
-        has_more
+    /// The longest range that the lane can spare, for a pool that has forgotten its last offer.
+    pub fn offer_anew(&mut self) -> Option<u64> {
+        self.report_from = Class::BOTH.map(Class::spare_from);
+        let longest = Class::BOTH.map(|class| (class, self.heap(class).free_ranges().next()));
+        longest.into_iter().filter_map(|(class, range)| self.offer(class, range?.1.len())).max()
     }
 
-    /// Whether the lane was not yet known to have memory to spare. From now on it is.
-    pub fn start_sparing(&mut self) -> bool {
-        std::mem::replace(&mut self.report_from, [u64::MAX; 2])[0] != u64::MAX
+    /// Gives back the length of a new free range if that is news to the pool.
+    #[inline(always)]
+    pub fn offer(&mut self, class: Class, len: u64) -> Option<u64> {
+        (len >= self.report_from[class as usize]).then(|| {
+            // Only a much longer range is news again, which keeps reports rare.
+            self.report_from = [4 * len; 2];
+            len
+        })
     }
 
     /// Brings this lane's share of the pool's `total` of live bytes up to date.
@@ -224,13 +225,13 @@ impl Blocks {
             return Some(Freed::Pending(token));
         }
         self.live -= span.len();
-        Some(if self.free_piece(token.class(), token.id()) { Freed::Spare } else { Freed::Done })
+        Some(self.free_piece(token.class(), token.id()).map_or(Freed::Done, Freed::Spare))
     }
 
     #[inline(always)]
-    fn free_piece(&mut self, class: Class, id: Id) -> bool {
-        self.heap(class).free(id).expect(PIECE) >= self.report_from[class as usize]
-            && self.start_sparing()
+    fn free_piece(&mut self, class: Class, id: Id) -> Option<u64> {
+        let joined = self.heap(class).free(id).expect(PIECE);
+        self.offer(class, joined)
     }
 
     /// The block's extra record, which is made on first use.
@@ -267,13 +268,14 @@ impl Blocks {
         std::mem::take(&mut extra.users)
     }
 
-    /// Frees a parked block's pieces, and says whether the lane has news of memory to spare.
-    pub fn release(&mut self, token: Token) -> bool {
+    /// Frees a parked block's pieces, and gives what the lane has to [`offer`](Self::offer).
+    pub fn release(&mut self, token: Token) -> Option<u64> {
         let extra = self.take_extra(token);
         [token.id()]
             .iter()
             .chain(&extra.pieces)
-            .fold(false, |spare, &id| self.free_piece(token.class(), id) | spare)
+            .filter_map(|&id| self.free_piece(token.class(), id))
+            .max()
     }
 
     /// Takes a parked block's pieces out of the lane.
