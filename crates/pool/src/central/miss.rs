@@ -10,7 +10,7 @@ use super::trading::Extent;
 use crate::lane::{Class, Lane, Token};
 use crate::memory::address;
 use crate::order::{Cargo, Reach};
-use crate::policy::{self, POLLS};
+use crate::policy::{self, POLLS, RANGES_TAKEN};
 
 /// One request, with the pool's lock held.
 pub struct Miss<'a> {
@@ -67,7 +67,7 @@ impl<'a> Miss<'a> {
             };
             self.adopt(lent);
         }
-        if class == Class::Large && policy::is_bulky(self.len, self.central.pages.held) {
+        if class == Class::Large && self.needs_overview() {
             self.central.harvest(self.lane.id(), self.len, Extent::Wide);
         } else if class == Class::Large {
             self.central.harvest(self.lane.id(), self.len, Extent::UntilItFits);
@@ -79,6 +79,13 @@ impl<'a> Miss<'a> {
             }
         }
         self.place()
+    }
+
+    /// Whether a large block is worth placing with several lanes' free ranges in sight. If the
+    /// commons are in splinters, taking whichever fits would scatter the pool's blocks ever more.
+    fn needs_overview(&self) -> bool {
+        let mut ranges = self.central.commons[Class::Large as usize].free_ranges();
+        policy::is_bulky(self.len, self.central.pages.held) || ranges.nth(RANGES_TAKEN).is_some()
     }
 
     /// Finds the block among the lane's bytes, the commons and new pages, or runs out of room.
