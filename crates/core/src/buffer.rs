@@ -61,10 +61,15 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
     /// The address to give to work on another stream of the same allocator.
     ///
     /// That stream is made to follow the work queued so far on the buffer's own, and the memory is
-    /// not reused before the work that it has queued by the time of the drop.
+    /// not reused before the work that it has queued by the time of the drop. As with
+    /// [`Stream::wait_for`], a capture of the buffer's stream forks that stream into it, and a
+    /// capture of that stream alone makes the host wait.
     pub fn use_on(&self, stream: &Stream<A>) -> Result<DevicePtr> {
         self.record_use(stream.lane())?;
-        stream.wait_for(&self.stream)?;
+        if stream.follow(&self.stream)? {
+            // The user has only now joined a capture, whose graph must keep the block too.
+            self.record_use(stream.lane())?;
+        }
         Ok(self.ptr())
     }
 

@@ -55,7 +55,11 @@ impl<A: Allocator> Stream<A> {
     ///
     /// # Safety
     ///
-    /// `raw` belongs to the allocator's device and outlives this handle, its clones and its buffers.
+    /// `raw` belongs to the allocator's device and outlives this handle, its clones and its
+    /// buffers.
+    ///
+    /// [`RawStream::PER_THREAD`] is another stream on each thread. With it, a buffer, pinned or
+    /// not, is used only by the thread that made it, though any thread may drop it.
     pub unsafe fn from_raw(allocator: A, raw: RawStream) -> Result<Self> {
         // SAFETY: the lane lives no longer than those do.
         let lane = unsafe { allocator.open(raw) }?;
@@ -119,15 +123,38 @@ impl<A: Allocator> Stream<A> {
     }
 
     /// Makes later work on this stream follow the work queued so far on `other`.
+    ///
+    /// If only `other` is capturing, this stream is forked into that capture, and must be joined
+    /// before it ends. If only this stream is, the host waits instead, as a graph cannot follow
+    /// work outside it. A wait that would ruin a capture is an error, and leaves it valid.
     pub fn wait_for(&self, other: &Self) -> Result<()> {
+        self.follow(other).map(drop)
+    }
+
+    /// Does [`wait_for`](Self::wait_for), and says whether that forked this stream into a capture.
+    pub(crate) fn follow(&self, other: &Self) -> Result<bool> {
         let device = self.device_shared_with(other.allocator().device())?;
+        // SAFETY: both streams are open on this device.
+        let captures = unsafe { (device.capture(self.raw())?, device.capture(other.raw())?) };
+        let (on_host, forks) = match captures {
+            (Capture::None, Capture::None) => (false, false),
+            (Capture::Active(own), Capture::Active(theirs)) if own == theirs => (false, false),
+            (Capture::Active(_), Capture::None) => (true, false),
+            (Capture::None, Capture::Active(_)) if !self.raw().is_legacy() => (false, true),
+            _ => {
+                return Err(Error::invalid("the streams cannot be ordered during a graph capture"));
+            }
+        };
         let event = device.create_event()?;
         // SAFETY: the event is new and destroyed once; both streams are open on this device.
         unsafe {
-            let waited =
-                device.record(event, other.raw()).and_then(|()| device.wait(self.raw(), event));
-            Ok(waited.and(device.destroy_event(event))?)
+            let waited = device.record(event, other.raw()).and_then(|()| match on_host {
+                true => device.synchronize_event(event),
+                false => device.wait(self.raw(), event),
+            });
+            waited.and(device.destroy_event(event))?;
         }
+        Ok(forks)
     }
 
     /// Waits for the work queued so far. Fails during a capture, which waiting would ruin.

@@ -196,3 +196,44 @@ fn a_copy_borrows_nothing_after_both_waits_have_failed() {
     stream.synchronize().unwrap();
     assert_eq!(std::hint::black_box(values), [9]);
 }
+
+#[test]
+fn a_capture_can_use_a_buffer_from_outside_it() {
+    let (device, outside) = lagging();
+    let stream = Stream::new(outside.allocator().clone()).unwrap();
+    let (source, copy) = (outside.zeroed::<u8>(4).unwrap(), stream.unspecified::<u8>(4).unwrap());
+    device.begin_capture(stream.raw(), CaptureMode::Global).unwrap();
+    // SAFETY: both buffers are 4 bytes long, and the use of the source was declared.
+    unsafe { device.copy(stream.raw(), source.use_on(&stream).unwrap(), copy.ptr(), 4) }.unwrap();
+    let graph = device.end_capture(stream.raw()).unwrap();
+    drop(source);
+    graph.launch(stream.raw()).unwrap();
+    assert_eq!(copy.to_vec().unwrap(), [0; 4]);
+    device.assert_no_faults();
+}
+
+#[test]
+fn a_use_that_forks_a_stream_into_a_capture_lasts_as_long_as_the_graph() {
+    let (device, stream) = lagging();
+    let forked = Stream::new(stream.allocator().clone()).unwrap();
+    let buffer = stream.zeroed::<u8>(4).unwrap();
+    device.begin_capture(stream.raw(), CaptureMode::Global).unwrap();
+    buffer.use_on(&forked).unwrap();
+    stream.wait_for(&forked).unwrap();
+    let _graph = device.end_capture(stream.raw()).unwrap();
+    drop(buffer);
+    assert_eq!(stream.allocator().usage().kept_for_graphs, 4);
+}
+
+#[test]
+fn a_wait_that_would_ruin_a_capture_is_refused() {
+    let (device, first) = lagging();
+    let second = Stream::new(first.allocator().clone()).unwrap();
+    let legacy = Stream::legacy(first.allocator().clone()).unwrap();
+    for stream in [&first, &second] {
+        device.begin_capture(stream.raw(), CaptureMode::Global).unwrap();
+    }
+    assert_invalid(first.wait_for(&second), "during a graph capture");
+    assert_invalid(legacy.wait_for(&second), "during a graph capture");
+    assert!([first, second].iter().all(|stream| device.end_capture(stream.raw()).is_ok()));
+}
