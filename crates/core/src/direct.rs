@@ -48,7 +48,8 @@ impl<D: Device> Shared<D> {
     /// Gives back the freed blocks whose graphs have died. One that fails stays for the next call.
     fn collect(&self) {
         self.captured().retain(|&at, block| {
-            // SAFETY: the block was freed, no graph can use it, and it is forgotten once it is gone.
+            // SAFETY: the block was freed, no graph can use it, and it is forgotten once it is
+            // gone.
             !(block.is_due() && unsafe { self.device.free_plain(at) }.is_ok())
         });
     }

@@ -66,3 +66,17 @@ impl fmt::Display for Label {
         f.pad(self.0.as_deref().unwrap_or("no label"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_ends_its_scope() {
+        Label::scope("outer", || {
+            let panicked = std::panic::catch_unwind(|| Label::scope("inner", || panic!("failed")));
+            assert!(panicked.is_err());
+            assert_eq!(Label::current().as_str(), "outer");
+        });
+    }
+}

@@ -42,7 +42,8 @@ impl CudaDevice {
     ///
     /// While another value of that GPU lives, this is a clone of it. The first one retains the
     /// primary context, which takes a good part of a second if nothing else in the process has, and
-    /// holds one granule of memory for a moment, to find the [`page_features`](Self::page_features).
+    /// holds one granule of memory for a moment, to find the
+    /// [`page_features`](Self::page_features).
     ///
     /// Fails as [`NoDriver`](DeviceErrorKind::NoDriver) where the driver is missing or too old, as
     /// [`NoDevice`](DeviceErrorKind::NoDevice) where there is no such GPU, and as

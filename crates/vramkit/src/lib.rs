@@ -20,11 +20,14 @@
 //!
 //! | Feature | Adds | Default |
 //! |---|---|---|
-//! | `cuda` | The module `cuda`, `cuda_pool` and `cuda_pinned_pool`. Building needs no CUDA toolkit. | yes |
+//! | `check` | The module `check`, which finds stray writes, double frees and leaks. | no |
+//! | `cuda` | The module `cuda`, `cuda_pool` and `cuda_pinned_pool`. It needs no toolkit. | yes |
 //! | `sim` | The module `sim`, a simulated GPU to test against. | yes |
 //! | `trace` | The module `trace`, which reads and replays allocation traces. | no |
 
 pub use vramkit_align as align;
+#[cfg(feature = "check")]
+pub use vramkit_check as check;
 pub use vramkit_core::*;
 #[cfg(feature = "cuda")]
 pub use vramkit_cuda as cuda;
@@ -50,7 +53,7 @@ pub fn cuda_pool(ordinal: u32) -> Result<Pool<cuda::CudaDevice>> {
 /// let host = stream.pinned(vramkit::cuda_pinned_pool(0)?)?;
 ///
 /// let mut batch = stream.unspecified::<f32>(1024)?;
-/// PinnedBuffer::from_slice(&host, &[0.5; 1024])?.upload_to(&mut batch)?; // The host does not wait.
+/// PinnedBuffer::from_slice(&host, &[0.5; 1024])?.upload_to(&mut batch)?;
 /// # Ok::<(), vramkit::Error>(())
 /// ```
 #[cfg(feature = "cuda")]

@@ -4,15 +4,16 @@ use std::ptr::NonNull;
 use super::copies::Copies;
 use crate::{
     Allocator, Buffer, Capture, Device, DevicePtr, DeviceResult, Error, PinHost, Pinned, Pod,
-    RawStream, Result, Stream,
+    Result, Stream,
 };
 
 /// Elements in pinned host memory, with copies to and from a [`Buffer`] that the host does not
 /// wait for.
 ///
-/// The buffer itself remembers its queued copies, so there is no guard to forget: asking for a slice
-/// waits for them, and a drop leaves the waiting to the allocator. They run one after the other, even
-/// on different streams. A graph could repeat a copy at any time, so a capture refuses them.
+/// The buffer itself remembers its queued copies, so there is no guard to forget: asking for a
+/// slice waits for them, and a drop leaves the waiting to the allocator. They run one after the
+/// other, even on different streams. A graph could repeat a copy at any time, so a capture refuses
+/// them.
 ///
 /// ```
 /// use vramkit_core::{Direct, Pinned, PinnedBuffer, Stream};
@@ -136,8 +137,8 @@ impl<T: Pod, D: PinHost, A: Allocator<Device = Pinned<D>>> PinnedBuffer<T, A> {
     fn idle_elements(&self) -> Result<NonNull<[T]>> {
         let device = self.stream().device()?;
         // SAFETY: the event lives as long as this buffer, and is part of no capture.
-        self.copies
-            .have_ended(|event| unsafe { device.synchronize_event(event) }.map(|()| true))?;
+        let wait = |event| unsafe { device.synchronize_event(event) }.map(|()| true);
+        self.copies.have_ended(wait)?;
         let first = NonNull::new(self.ptr().on_host().cast()).unwrap_or(NonNull::dangling());
         Ok(NonNull::slice_from_raw_parts(first, self.len()))
     }
@@ -161,10 +162,8 @@ impl<T: Pod, D: PinHost, A: Allocator<Device = Pinned<D>>> PinnedBuffer<T, A> {
         if other.bytes() == 0 {
             return Ok(());
         }
-        // The per-thread handle may name another stream than it did at the allocation.
-        let is_foreign = raw != own.raw() || raw == RawStream::PER_THREAD;
         // SAFETY: `other` keeps the stream open for longer than the lane lives.
-        let lane = is_foreign.then(|| unsafe { own.allocator().open(raw) }).transpose()?;
+        let lane = (raw != own.raw()).then(|| unsafe { own.allocator().open(raw) }).transpose()?;
         if let Some(lane) = &lane {
             // Dropping the lane ends this use after the copy, whatever that stream does next.
             self.memory.record_use(lane)?;

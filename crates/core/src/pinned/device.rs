@@ -44,8 +44,8 @@ impl DeviceInfo {
 /// Pinned host memory as a [`Device`], so that any allocator and any wrapper can manage it.
 ///
 /// Its plain allocations are pinned, it has no pages, and its streams and events are those of `D`.
-/// Pinning is slow, some 36 ms for 64 MiB, so put a pool on it. [`PinnedBuffer`](crate::PinnedBuffer)
-/// is the safe way to use the memory.
+/// Pinning is slow, some 36 ms for 64 MiB, so put a pool on it.
+/// [`PinnedBuffer`](crate::PinnedBuffer) is the safe way to use the memory.
 #[derive(Clone, Debug)]
 pub struct Pinned<D>(D);
 
