@@ -35,7 +35,7 @@ impl<T> SpinLock<T> {
     /// Waits for the lock.
     #[inline]
     pub fn lock(&self) -> SpinGuard<'_, T> {
-        if self.locked.swap(true, Acquire) {
+        if !self.try_take() {
             self.wait();
         }
         #[cfg(loom)]
@@ -43,10 +43,17 @@ impl<T> SpinLock<T> {
         SpinGuard { lock: self, borrows: PhantomData }
     }
 
+    /// Unlike a swap, this writes nothing when it fails. loom would take that write to follow the
+    /// holder's release, and spin for ever.
+    #[inline]
+    fn try_take(&self) -> bool {
+        self.locked.compare_exchange(false, true, Acquire, Relaxed).is_ok()
+    }
+
     #[cold]
     fn wait(&self) {
         let mut tries = 0u32;
-        while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
+        while self.locked.load(Relaxed) || !self.try_take() {
             match tries {
                 _ if cfg!(loom) => crate::thread::yield_now(),
                 0..64 => std::hint::spin_loop(),
