@@ -18,6 +18,7 @@ macro_rules! succeed {
         assert_eq!(result, CUresult::CUDA_SUCCESS, stringify!($call));
     }};
 }
+pub(crate) use succeed;
 
 /// A context's handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,9 +30,15 @@ impl Context {
 
     /// The primary context of device 0, retained for good.
     pub fn primary() -> Self {
-        let mut context = null_mut();
+        Self::primary_of(0)
+    }
+
+    /// The primary context of a device, retained for good.
+    pub fn primary_of(ordinal: i32) -> Self {
+        let (mut device, mut context) = (0, null_mut());
         succeed!(sys::cuInit(0));
-        succeed!(sys::cuDevicePrimaryCtxRetain(&mut context, 0));
+        succeed!(sys::cuDeviceGet(&mut device, ordinal));
+        succeed!(sys::cuDevicePrimaryCtxRetain(&mut context, device));
         Self(context as usize)
     }
 
@@ -61,6 +68,24 @@ impl Context {
     pub fn make_current(self) {
         succeed!(sys::cuCtxSetCurrent(self.0 as sys::CUcontext));
     }
+
+    /// Runs `action` with this as the calling thread's context.
+    pub fn enter<T>(self, action: impl FnOnce() -> T) -> T {
+        succeed!(sys::cuCtxPushCurrent_v2(self.0 as sys::CUcontext));
+        let result = action();
+        succeed!(sys::cuCtxPopCurrent_v2(&mut null_mut()));
+        result
+    }
+}
+
+/// Whether a real driver has a second device that can use the memory of the first.
+pub fn has_peer() -> bool {
+    let (mut count, mut can_access) = (0, 0);
+    succeed!(sys::cuDeviceGetCount(&mut count));
+    if count > 1 {
+        succeed!(sys::cuDeviceCanAccessPeer(&mut can_access, 1, 0));
+    }
+    can_access != 0
 }
 
 /// A stream of the current context that is ordered with the legacy stream.
@@ -74,6 +99,11 @@ pub fn create_blocking_stream() -> RawStream {
 pub fn try_synchronize(stream: RawStream) -> bool {
     // SAFETY: the stream is alive.
     unsafe { sys::cuStreamSynchronize(stream.0 as CUstream) == CUresult::CUDA_SUCCESS }
+}
+
+/// Every capture mode.
+pub fn capture_modes() -> [CaptureMode; 3] {
+    MODES.map(|pair| pair.0)
 }
 
 const MODES: [(CaptureMode, CUstreamCaptureMode); 3] = [

@@ -52,12 +52,28 @@ pub fn built_library(name: &str) -> PathBuf {
     path
 }
 
+/// Runs `test`, which calls one of the functions above, in this many processes, one by one.
+pub fn repeat(processes: usize, test: impl Fn()) {
+    (0..if in_child() { 1 } else { processes }).for_each(|_| test());
+}
+
+/// Turns a hang of this process into a failure.
+pub(crate) fn end_if_stuck() {
+    // SAFETY: it only sets a timer, whose signal ends the process.
+    unsafe { libc::alarm(300) };
+}
+
+fn in_child() -> bool {
+    env::var_os(IN_CHILD).is_some()
+}
+
 fn this_program() -> PathBuf {
     env::current_exe().expect("the test program has a path")
 }
 
 fn isolate(libcuda: Option<&Path>, body: impl FnOnce()) {
-    if env::var_os(IN_CHILD).is_some() {
+    if in_child() {
+        end_if_stuck();
         return body();
     }
     let thread = std::thread::current();
