@@ -109,8 +109,8 @@ unsafe fn allocate(
 /// `stream` is null or open.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vramkit_record_use(stream: *mut StreamHandle, block: *mut c_void) -> i32 {
-    // SAFETY: the caller's promise.
     status(|| {
+        // SAFETY: the caller's promise.
         unsafe { handle(stream, "stream") }?.stream.record_use(DevicePtr(block.addr() as u64))
     })
 }

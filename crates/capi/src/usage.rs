@@ -5,7 +5,7 @@ use crate::status::{handle, sized, status};
 
 /// Where a pool's memory is, in bytes. `held` is the sum of `live` and the last four fields.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PoolUsage {
     /// The caller sets this to the size of the struct, so that later versions can add fields.
     pub struct_size: u64,

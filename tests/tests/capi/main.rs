@@ -1,0 +1,7 @@
+//! The C ABI, through the shared library that users get.
+
+mod c_program;
+mod features;
+mod library;
+mod misuse;
+mod threads;
