@@ -215,3 +215,32 @@ fn the_graphs_of_a_group_need_only_the_memory_of_the_largest() {
         }
     });
 }
+
+#[test]
+fn a_buffer_from_outside_can_be_used_in_a_capture() {
+    in_each_mode(|rig, pool, mode| {
+        let [owner, captured] = streams(pool);
+        rig.delay(&owner);
+        let input = rig.filled(&owner, MIB);
+        let graph = capture(&captured, mode, || {
+            input.buffer.use_on(&captured).unwrap();
+            rig.check_on(&captured, input.pattern);
+            drop(input);
+        });
+        graph.launch(captured.raw());
+        rig.verify();
+        replay_amid_churn(rig, &graph, &owner);
+    });
+}
+
+#[test]
+fn a_capture_can_take_memory_on_which_work_is_still_queued() {
+    in_each_mode(|rig, pool, mode| {
+        let [captured, busy] = streams(pool);
+        rig.free_under_slow_check(rig.filled(&busy, LIMIT));
+        let graph = capture(&captured, mode, || rig.check([&rig.filled(&captured, 32 * MIB)]));
+        graph.launch(captured.raw());
+        rig.verify();
+        replay_amid_churn(rig, &graph, &captured);
+    });
+}
