@@ -23,6 +23,7 @@ Usage: cargo xtask COMMAND
   test [--quick]    Run every check, or only layers, rustfmt, clippy and the tests
   bench [NAME] ...  Run the benchmarks, or one: interfaces, scaling or peers (each has --help)
   sanitize KIND ... Run the tests under the address or thread sanitizer; the rest is cargo test's
+  stress [COUNT]    Run the pool's stress test for COUNT operations, 100 million by default
   gpu-kit           Pack prebuilt tests, examples and benchmarks for a GPU machine";
 
 /// Not 1, which `vramkit replay` keeps for running out of memory.
@@ -45,11 +46,19 @@ fn run(arguments: &[OsString]) -> Result<ExitCode> {
         ["bench", ..] => bench::run(&arguments[1..])?,
         ["sanitize", "address", ..] => sanitize::run(Sanitizer::Address, &arguments[2..])?,
         ["sanitize", "thread", ..] => sanitize::run(Sanitizer::Thread, &arguments[2..])?,
+        ["stress"] => stress("100000000")?,
+        ["stress", operations] => stress(operations)?,
         ["gpu-kit"] => gpu_kit::pack()?,
         [] | ["help" | "--help" | "-h"] => println!("{USAGE}"),
         _ => bail!("unknown command `{}`\n\n{USAGE}", words.join(" ")),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn stress(operations: &str) -> Result<()> {
+    let mut test =
+        cargo::cargo("test --release --locked -p vramkit-pool --test stress -- --nocapture");
+    cargo::run(test.env("VRAMKIT_STRESS_OPERATIONS", operations))
 }
 
 fn run_program(arguments: &[OsString]) -> Result<ExitCode> {

@@ -35,6 +35,8 @@ pub enum Shortage {
     Limit,
     /// The device's memory.
     Device,
+    /// Neither, but the driver refused to give or map more.
+    Driver,
 }
 
 /// A request that did not fit, and why.
@@ -59,6 +61,24 @@ impl OutOfMemory {
         let free = self.usage.held.saturating_sub(self.usage.live);
         free.saturating_add(self.room) >= self.requested && free > self.usage.held / 32
     }
+
+    fn advice(&self) -> &'static str {
+        if self.usage.limit.is_some_and(|limit| self.requested > limit) {
+            "The request alone exceeds the limit: split it, or raise the limit."
+        } else if self.usage.awaiting_work >= self.requested.max(self.largest_fit.saturating_mul(2))
+            && self.usage.awaiting_work > self.usage.stuck_in_pages
+        {
+            "A stream's idle memory is out of reach while it captures: trim before the capture."
+        } else if self.shortage == Shortage::Driver {
+            "Try again, or stop other programs that use the device."
+        } else if self.is_fragmentation() {
+            "Enough is free, but not usable as one block: split the request, or free what pins it."
+        } else if self.shortage == Shortage::Limit {
+            "The live blocks leave too little of the limit: free some, or raise it."
+        } else {
+            "The device is full: free some blocks, or stop other programs that use it."
+        }
+    }
 }
 
 impl fmt::Display for OutOfMemory {
@@ -69,8 +89,14 @@ impl fmt::Display for OutOfMemory {
             Some(limit) => write!(f, "The limit is {}", ByteSize(limit))?,
             None => write!(f, "There is no limit")?,
         }
-        if self.shortage == Shortage::Device {
-            write!(f, ", but the device has only {} left", ByteSize(self.room))?;
+        match self.shortage {
+            Shortage::Limit => {}
+            Shortage::Device => {
+                write!(f, ", but the device has only {} left", ByteSize(self.room))?
+            }
+            Shortage::Driver => {
+                write!(f, ", but the driver refused memory that it reports as free")?
+            }
         }
         let [live, peak, held] = [usage.live, usage.peak_live, usage.held].map(ByteSize);
         write!(f, "; {live} is live (peak {peak}) and {held} is held. ")?;
@@ -85,15 +111,7 @@ impl fmt::Display for OutOfMemory {
         }
         let fit = self.largest_fit;
         write!(f, "The largest request that would fit is {} ({fit} bytes). ", ByteSize(fit))?;
-        if usage.limit.is_some_and(|limit| self.requested > limit) {
-            return f
-                .write_str("The request alone exceeds the limit: split it, or raise the limit.");
-        }
-        f.write_str(match (self.is_fragmentation(), self.shortage) {
-            (true, _) => "Enough is free, but not usable as one block: split the request, or free what pins that memory.",
-            (false, Shortage::Limit) => "The live blocks leave too little of the limit: free some, or raise it.",
-            (false, Shortage::Device) => "The device is full: free some blocks, or stop other programs that use it.",
-        })
+        f.write_str(self.advice())
     }
 }
 

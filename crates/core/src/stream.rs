@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use crate::{
     Allocator, Buffer, Capture, Device, DevicePtr, DeviceResult, Error, PinHost, Pinned, Pod,
-    RawStream, Result,
+    RawStream, Result, drop_when,
 };
 
 /// A queue of device work, with the allocator that serves it.
 ///
 /// Clones share one stream. It stays open, and keeps its allocator alive, until the last clone and
-/// the last of its buffers are dropped.
-pub struct Stream<A: Allocator>(Arc<Open<A>>);
+/// the last of its buffers are dropped. If it is capturing then, it closes when the capture ends.
+pub struct Stream<A: Allocator>(Arc<Handle<A>>);
 
 // Buffers count references here, so two streams must not share a cache line.
 #[repr(align(128))]
+struct Handle<A: Allocator>(ManuallyDrop<Open<A>>);
+
 struct Open<A: Allocator> {
     allocator: A,
     lane: ManuallyDrop<A::Lane>,
@@ -81,25 +83,26 @@ impl<A: Allocator> Stream<A> {
     }
 
     fn wrap(allocator: A, lane: A::Lane, raw: RawStream, owner: Owner) -> Self {
-        Self(Arc::new(Open { allocator, lane: ManuallyDrop::new(lane), raw, owner }))
+        let open = Open { allocator, lane: ManuallyDrop::new(lane), raw, owner };
+        Self(Arc::new(Handle(ManuallyDrop::new(open))))
     }
 
     /// The driver's handle, for launching work. It must not be destroyed.
     #[inline]
     pub fn raw(&self) -> RawStream {
-        self.0.raw
+        self.0.0.raw
     }
 
     /// The allocator that serves this stream.
     #[inline]
     pub fn allocator(&self) -> &A {
-        &self.0.allocator
+        &self.0.0.allocator
     }
 
     /// The allocator's state for this stream, for calling the allocator directly.
     #[inline]
     pub fn lane(&self) -> &A::Lane {
-        &self.0.lane
+        &self.0.0.lane
     }
 
     /// A buffer of `len` elements that hold whatever was there before.
@@ -222,6 +225,27 @@ impl<A: Allocator> Clone for Stream<A> {
 impl<A: Allocator> fmt::Debug for Stream<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Stream").field(&self.raw().0).finish()
+    }
+}
+
+impl<A: Allocator> Open<A> {
+    fn is_capturing(&self) -> bool {
+        let device = self.allocator.device();
+        // SAFETY: the stream is open.
+        device.check_process().is_ok()
+            && unsafe { device.capture(self.raw) }.is_ok_and(|capture| capture != Capture::None)
+    }
+}
+
+impl<A: Allocator> Drop for Handle<A> {
+    fn drop(&mut self) {
+        // SAFETY: the value is taken only here.
+        let open = unsafe { ManuallyDrop::take(&mut self.0) };
+        // An allocator cannot mark the end of a capturing stream's work. A caller's stream must be
+        // closed now all the same, as the caller may destroy it next.
+        if matches!(open.owner, Owner::This) && open.is_capturing() {
+            drop_when(open, |open| !open.is_capturing());
+        }
     }
 }
 

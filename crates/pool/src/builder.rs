@@ -35,7 +35,8 @@ impl<D: Device> PoolBuilder<D> {
     /// Gives idle pages back whenever the pool holds more than `bytes` beyond what is live.
     ///
     /// By default all is kept, which is much faster. The pool never waits to do this, so pages with
-    /// work still queued go back at a later allocation or free.
+    /// work still queued go back at a later allocation or free. The driver itself waits for the
+    /// device when it takes back a plain allocation or pinned memory.
     pub fn keep_at_most(mut self, bytes: u64) -> Self {
         self.settings.keep_at_most = Some(bytes);
         self

@@ -9,7 +9,7 @@ use vramkit_sync::Mutex;
 
 type Callback = dyn Fn(&OutOfMemory) -> bool + Send + Sync;
 
-/// How often in a row callbacks may claim to have freed something while live bytes do not fall.
+/// How often in a row callbacks may claim to have freed something while no less is in use.
 const EMPTY_CLAIMS: usize = 8;
 
 thread_local! {
@@ -43,12 +43,14 @@ impl Evictors {
 
     /// Repeats `attempt` for as long as it runs out of memory and a callback frees some.
     pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-        let (mut least_live, mut empty_claims) = (u64::MAX, 0);
+        let (mut least_in_use, mut empty_claims) = (u64::MAX, 0);
         loop {
             let outcome = attempt();
             let Err(Error::OutOfMemory(report)) = &outcome else { return outcome };
-            empty_claims = if report.usage.live < least_live { 0 } else { empty_claims + 1 };
-            least_live = least_live.min(report.usage.live);
+            // What is freed in a capture only goes to its graph.
+            let in_use = report.usage.live + report.usage.kept_for_graphs;
+            empty_claims = if in_use < least_in_use { 0 } else { empty_claims + 1 };
+            least_in_use = least_in_use.min(in_use);
             let hopeless = report.requested > report.usage.held + report.room;
             if hopeless || empty_claims == EMPTY_CLAIMS || !self.evict(report) {
                 return outcome;

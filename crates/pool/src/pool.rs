@@ -41,6 +41,9 @@ impl<D: Device> Pool<D> {
     }
 
     /// Gives every idle page back to the driver, except those on which work is still queued.
+    ///
+    /// The host does not wait, unless the driver does: it takes back a plain allocation or pinned
+    /// memory only after all running work.
     pub fn trim(&self) -> Result<()> {
         self.trim_to(0)
     }

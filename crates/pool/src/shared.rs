@@ -103,11 +103,17 @@ impl Shared {
             .round_up(request.bytes.saturating_add(padding).min(LARGEST_REQUEST))
             .unwrap_or(LARGEST_REQUEST);
         let hit = lane.hit(Request::new(len), false);
-        let miss = || Miss::new(&mut self.central(), lane, len).serve(request.bytes);
+        // The padding is part of what did not fit.
+        let requested = request.bytes.saturating_add(padding);
+        let miss = || Miss::new(&mut self.central(), lane, len).serve(requested);
         let mut block = hit.map_or_else(|| self.0.evictors.retry(miss), Ok)?;
         if self.0.host_memory {
             // Stream order does not bind the host, so even the block's own stream must be awaited.
-            lane.blocks.lock().extra(Token(block.token as u32)).users.push(lane.timeline.clone());
+            lane.blocks
+                .lock()
+                .extra(Token(block.token as u32))
+                .users
+                .extend(lane.timelines().cloned());
         }
         if padding > 0 {
             block.ptr = DevicePtr(request.alignment.round_down(block.ptr.0 + padding));
@@ -194,7 +200,7 @@ impl Drop for Shared {
         // SAFETY: the parts are taken only here.
         let Parts { central, estate, .. } = unsafe { ManuallyDrop::take(&mut self.0) };
         let mut central = central.into_inner();
-        if central.has_live_graphs() {
+        if central.has_live_graphs() || central.may_be_capturing() {
             let _ = central.trim(0, Patience::Wait);
             estate.inherit(central);
         }

@@ -17,6 +17,9 @@ use crate::{GraphGroup, Pool, per_thread};
 /// [`Stream::lane`](vramkit_core::Stream::lane). Dropping it closes the stream, even with work
 /// queued and blocks live. It may be used from any number of threads.
 ///
+/// Close a stream outside a capture if you can. During one, its earlier work cannot be marked, so
+/// its idle memory comes back only by a wait for the whole device, before a request would fail.
+///
 /// ```
 /// use vramkit_core::{Allocator, RawStream, Request};
 ///

@@ -1,9 +1,8 @@
 //! Lanes for graph captures. Such a lane keeps all its memory until its graphs are dead.
 
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use vramkit_core::{Capture, Error, RawStream, Result};
+use vramkit_core::{Capture, Error, RawStream, Result, drop_when};
 use vramkit_sync::atomic::AtomicBool;
 use vramkit_sync::atomic::Ordering::Release;
 use vramkit_sync::{Mutex, Queue};
@@ -12,7 +11,8 @@ use super::{Central, Ending};
 use crate::lane::{Lane, LaneId};
 use crate::order::Source;
 
-/// Where a pool that is dropped leaves its memory if graphs that use it still live.
+/// Where a pool that is dropped leaves its memory while graphs use it, or while waiting for its
+/// work would ruin a capture.
 #[derive(Default)]
 pub struct Estate(Mutex<Option<Central>>);
 
@@ -24,10 +24,9 @@ impl Estate {
 
 impl Drop for Estate {
     fn drop(&mut self) {
-        // The last graph's destructor gets here, and may not call the driver. If no thread can be
-        // had, the memory stays with the process.
-        if let Some(central) = self.0.lock().take().map(ManuallyDrop::new) {
-            let _ = std::thread::Builder::new().spawn(|| drop(ManuallyDrop::into_inner(central)));
+        // The last graph's destructor gets here, and may not call the driver.
+        if let Some(central) = self.0.lock().take() {
+            drop_when(central, |central| !central.may_be_capturing());
         }
     }
 }
@@ -177,9 +176,11 @@ impl Central {
     }
 
     /// Whether a capture that has involved the pool may still be in progress.
-    pub(super) fn may_be_capturing(&self) -> bool {
-        !self.unwatched.is_empty()
-            || self.lanes.values().any(|member| member.lane.timeline.is_capturing())
+    pub fn may_be_capturing(&mut self) -> bool {
+        self.read_endings();
+        let lanes = self.lanes.values().map(|member| &member.lane.timeline);
+        let mut timelines = lanes.chain(self.backlog.fences_mut().map(|fence| &fence.timeline));
+        !self.unwatched.is_empty() || timelines.any(|timeline| timeline.is_capturing())
     }
 
     pub fn has_live_graphs(&self) -> bool {

@@ -60,9 +60,10 @@ impl Miss<'_> {
     /// Learns how much of the pool's room other programs have left.
     pub(super) fn measure_room(&mut self) -> Result<()> {
         (self.room, self.shortage) = self.central.room();
-        if self.room > 0 {
-            let available =
-                if self.refused { 0 } else { self.central.driver.device.available_bytes()? };
+        if self.room > 0 && self.refused {
+            (self.room, self.shortage) = (0, Shortage::Driver);
+        } else if self.room > 0 {
+            let available = self.central.driver.device.available_bytes()?;
             let available = self.central.pages.growth.granule.round_down(available);
             if available < self.room {
                 (self.room, self.shortage) = (available, Shortage::Device);

@@ -98,7 +98,8 @@ impl Timeline {
         self.ended.store(true, Release);
     }
 
-    /// Marks the end of the stream's work. A thread's stream stays reachable if that fails.
+    /// Marks the end of the stream's work. If that fails, a stream that is never destroyed stays
+    /// reachable.
     pub fn close(&self) {
         let mut source = self.source.lock();
         let Some(stream) = handle(&source, Reach::Gentle) else { return };
@@ -107,7 +108,7 @@ impl Timeline {
             // This is the last chance, so one failure of the driver does not decide.
             match (0..3).find_map(|_| self.driver.record(stream)) {
                 Some(event) => Source::Closed(event),
-                None if stream == RawStream::PER_THREAD => return,
+                None if [RawStream::LEGACY, RawStream::PER_THREAD].contains(&stream) => return,
                 None if self.driver.runs(stream)
                     && self.driver.device.synchronize_stream(stream).is_ok() =>
                 {

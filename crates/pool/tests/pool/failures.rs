@@ -56,7 +56,7 @@ fn failed_growth_is_an_error_and_takes_nothing() {
         let rig = Rig::limited(64 * MIB);
         let stream = rig.stream();
         rig.device.fail_nth(call, nth);
-        assert_eq!(rig.refusal(&stream, 16 * MIB).shortage, Shortage::Device);
+        assert_eq!(rig.refusal(&stream, 16 * MIB).shortage, Shortage::Driver);
         assert_eq!((rig.held(), rig.device.counters().objects.mappings), (0, 0));
         rig.cycle(&stream, 16 * MIB);
         rig.finish(stream);

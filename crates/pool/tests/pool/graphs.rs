@@ -2,8 +2,9 @@
 
 use std::thread;
 
-use vramkit_core::RawStream;
-use vramkit_sim::{CaptureMode, Graph};
+use vramkit_core::{Device, Pinned, PinnedBuffer, RawStream};
+use vramkit_pool::Pool;
+use vramkit_sim::{CaptureMode, Graph, SimDevice};
 
 use crate::placement::comb;
 use crate::rig::{KIB, MIB, Rig, SimStream, assert_clean};
@@ -20,6 +21,15 @@ fn capture<T>(
     rig.device.begin_capture(stream.raw(), mode).unwrap();
     let result = work();
     (rig.device.end_capture(stream.raw()).unwrap(), result)
+}
+
+/// For drops that another thread finishes.
+#[track_caller]
+fn assert_soon_clean(device: &SimDevice) {
+    for _ in (0..60_000).take_while(|_| device.counters().objects != Default::default()) {
+        thread::sleep(std::time::Duration::from_millis(1));
+    }
+    assert_clean(device);
 }
 
 /// Takes all that the pool can give and trims it, then runs the graph while those blocks are live.
@@ -156,9 +166,10 @@ fn a_failed_capture_gives_its_memory_back() {
 }
 
 #[test]
-fn a_stream_closed_during_a_capture_strands_nothing() {
+fn a_callers_stream_closed_during_a_capture_strands_nothing() {
     let rig = Rig::limited(64 * MIB);
-    let (main, side) = (rig.stream(), rig.stream());
+    let raw = rig.device.create_stream().unwrap();
+    let (main, side) = (rig.stream(), rig.adopt(raw));
     rig.cycle(&side, 48 * MIB);
     let (graph, ()) = capture(&rig, &main, CaptureMode::Global, || {
         side.wait_for(&main).unwrap();
@@ -166,8 +177,78 @@ fn a_stream_closed_during_a_capture_strands_nothing() {
         drop(side);
         rig.refusal(&main, 64 * MIB);
     });
+    // SAFETY: the pool has closed the stream.
+    unsafe { rig.device.destroy_stream(raw) }.unwrap();
     rig.cycle(&main, 64 * MIB);
     rig.finish((graph, main));
+}
+
+#[test]
+fn an_own_stream_dropped_during_a_capture_closes_after_it() {
+    let rig = Rig::new();
+    let (main, side) = (rig.stream(), rig.stream());
+    rig.cycle(&side, 48 * MIB);
+    let (graph, ()) = capture(&rig, &main, CaptureMode::Global, || {
+        side.wait_for(&main).unwrap();
+        main.wait_for(&side).unwrap();
+        drop(side);
+    });
+    assert_eq!((rig.held_after_trim(), rig.waits()), (0, (0, 0)));
+    let Rig { device, pool, .. } = rig;
+    drop((graph, main, pool));
+    assert_soon_clean(&device);
+}
+
+#[test]
+fn closes_and_drops_leave_a_blocking_capture_valid() {
+    let rig = Rig::limited(64 * MIB);
+    let (legacy, own, other) =
+        (rig.adopt(RawStream::LEGACY), rig.adopt(RawStream::PER_THREAD), rig.stream());
+    rig.cycle(&own, 16 * MIB);
+    rig.cycle(&legacy, 16 * MIB);
+    let stranger = rig.device.create_blocking_stream().unwrap();
+    rig.device.begin_capture(stranger, CaptureMode::Global).unwrap();
+    drop(legacy);
+    rig.refusal(&other, 64 * MIB);
+    let Rig { device, pool, .. } = rig;
+    thread::spawn(|| drop((own, other, pool))).join().unwrap();
+    drop(device.end_capture(stranger).unwrap());
+    // SAFETY: the pool never had the stream.
+    unsafe { device.destroy_stream(stranger) }.unwrap();
+    assert_soon_clean(&device);
+}
+
+#[test]
+fn a_capture_that_lacks_its_streams_idle_memory_is_told_to_trim() {
+    let rig = Rig::limited(8 * MIB);
+    let stream = rig.stream();
+    rig.cycle(&stream, 8 * MIB);
+    let (_, report) = capture(&rig, &stream, CaptureMode::Global, || rig.refusal(&stream, 2 * MIB));
+    assert!(report.to_string().ends_with("trim before the capture."), "{report}");
+    rig.held_after_trim();
+    let (graph, _) = capture(&rig, &stream, CaptureMode::Global, || rig.cycle(&stream, 8 * MIB));
+    rig.finish((graph, stream));
+}
+
+#[test]
+fn a_pinned_block_of_a_group_waits_for_its_streams_ordinary_work() {
+    let rig = Rig::new();
+    let (stream, host_pool) = (rig.stream(), Pool::new(Pinned::new(rig.device.clone())).unwrap());
+    let host = stream.pinned(host_pool.clone()).unwrap();
+    let (source, group) = (stream.upload(&[7u8; 64]).unwrap(), host_pool.graph_group());
+    let join = || host.lane().join_group(&group).unwrap();
+    let (first, mut target) = capture(&rig, &stream, CaptureMode::Global, || {
+        join();
+        PinnedBuffer::<u8, _>::unspecified(&host, 64).unwrap()
+    });
+    target.download_from(&source).unwrap();
+    let second = capture(&rig, &stream, CaptureMode::Global, || (join(), drop(target)));
+    drop((first, second, group));
+
+    let mut next = PinnedBuffer::from_slice(&host, &[1u8; 64]).unwrap();
+    rig.device.finish_work();
+    assert_eq!(next.as_mut_slice().unwrap(), [1; 64]);
+    rig.finish((next, source, host, host_pool, stream));
 }
 
 #[test]
@@ -220,12 +301,5 @@ fn a_graph_outlives_the_pool() {
     graph.launch(RawStream::LEGACY).unwrap();
     drop(graph);
     device.finish_work();
-    // Another thread gives the memory back, as a graph's destructor may not.
-    for _ in 0..10_000 {
-        if device.counters().objects == Default::default() {
-            break;
-        }
-        thread::sleep(std::time::Duration::from_millis(1));
-    }
-    assert_clean(&device);
+    assert_soon_clean(&device);
 }
