@@ -1,7 +1,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use vramkit_core::{Alignment, Allocator, Block, Error, RawStream, Request, Result, Stream};
+use vramkit_core::{
+    Alignment, Allocator, Block, Error, RawStream, RegionVisitor, Request, Result, Stream,
+    VisitorId,
+};
 
 use crate::shared::Shared;
 use crate::{BlockInfo, CheckedBuilder, CheckedLane, Damage};
@@ -85,6 +88,14 @@ unsafe impl<A: Allocator> Allocator for Checked<A> {
 
     fn alignment(&self) -> Alignment {
         self.inner().alignment()
+    }
+
+    fn add_visitor(&self, visitor: Arc<dyn RegionVisitor>) -> Result<VisitorId> {
+        self.inner().add_visitor(visitor)
+    }
+
+    fn remove_visitor(&self, id: VisitorId) -> Result<()> {
+        self.inner().remove_visitor(id)
     }
 
     unsafe fn open(&self, stream: RawStream) -> Result<CheckedLane<A>> {

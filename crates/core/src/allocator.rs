@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Alignment, Device, DevicePtr, Error, RawStream, Result};
+use crate::{Alignment, Device, DevicePtr, Error, RawStream, RegionVisitor, Result, VisitorId};
 
 /// How often a free is tried again. A driver that fails this often in a row will not recover.
 const RETRIES: usize = 7;
@@ -13,19 +13,27 @@ pub struct Request {
     pub bytes: u64,
     /// The least alignment. The allocator's own applies where it is larger.
     pub alignment: Alignment,
+    /// Whether the block must lie in one [`Region`](crate::Region).
+    pub one_piece: bool,
 }
 
 impl Request {
     /// A request for `bytes` at the allocator's own alignment.
     #[inline]
     pub const fn new(bytes: u64) -> Self {
-        Self { bytes, alignment: Alignment::ANY }
+        Self { bytes, alignment: Alignment::ANY, one_piece: false }
     }
 
     /// The same request, aligned to at least `alignment`.
     #[inline]
     pub const fn aligned(self, alignment: Alignment) -> Self {
         Self { alignment, ..self }
+    }
+
+    /// The same request, for a block in one physical piece, as some versions of NCCL need.
+    #[inline]
+    pub const fn in_one_piece(self) -> Self {
+        Self { one_piece: true, ..self }
     }
 }
 
@@ -100,6 +108,18 @@ pub unsafe trait Allocator: Send + Sync + 'static {
     /// `block` is live and exactly as this allocator returned it, and no other work uses it.
     unsafe fn free(&self, lane: &Self::Lane, block: Block) -> Result<()>;
 
+    /// Shows `visitor` each region that the allocator has now, and each that it takes from now on.
+    ///
+    /// A wrapper passes this on. An allocator that knows no regions fails.
+    fn add_visitor(&self, _visitor: Arc<dyn RegionVisitor>) -> Result<VisitorId> {
+        Err(Error::invalid("this allocator does not announce its regions"))
+    }
+
+    /// Tells a visitor that each of its regions is going, and calls it no more.
+    fn remove_visitor(&self, _id: VisitorId) -> Result<()> {
+        Err(Error::invalid("the allocator has no such visitor"))
+    }
+
     /// Frees `block` for a caller that has nobody to tell of a failure, such as a destructor.
     ///
     /// A failed free changes nothing, so it is tried a few times. The block is lost only if the
@@ -151,6 +171,14 @@ unsafe impl<A: Allocator + ?Sized> Allocator for Arc<A> {
 
     fn alignment(&self) -> Alignment {
         A::alignment(self)
+    }
+
+    fn add_visitor(&self, visitor: Arc<dyn RegionVisitor>) -> Result<VisitorId> {
+        A::add_visitor(self, visitor)
+    }
+
+    fn remove_visitor(&self, id: VisitorId) -> Result<()> {
+        A::remove_visitor(self, id)
     }
 
     unsafe fn open(&self, stream: RawStream) -> Result<A::Lane> {

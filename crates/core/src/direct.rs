@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::{
-    Alignment, Allocator, Block, Capture, Device, DeviceErrorKind, DevicePtr, Error, GraphWatch,
-    OutOfMemory, RawStream, Request, Result, Shortage, Usage,
+    Alignment, Allocator, Block, Capture, Device, DeviceErrorKind, DevicePtr, DeviceResult, Error,
+    GraphWatch, OutOfMemory, RawStream, Region, RegionVisitor, Request, Result, Shortage, Usage,
+    VisitorId, Visitors,
 };
 
 const PLAIN_ALIGNMENT: Alignment = Alignment::of_bytes::<256>();
@@ -25,6 +26,34 @@ struct Shared<D: Device> {
     peak: AtomicU64,
     /// The blocks that graphs use, by the address that the driver gave.
     captured: Mutex<HashMap<DevicePtr, Captured>>,
+    regions: Arc<Mutex<Regions>>,
+}
+
+/// The driver's allocations, and who is told of them.
+#[derive(Debug, Default)]
+struct Regions {
+    present: HashMap<DevicePtr, Region>,
+    visitors: Visitors,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// # Safety
+///
+/// The allocation is this device's, and no block or graph uses it any more.
+unsafe fn give_back(
+    device: &impl Device,
+    regions: &Mutex<Regions>,
+    at: DevicePtr,
+) -> DeviceResult<()> {
+    let mut regions = lock(regions);
+    regions.present.remove(&at);
+    regions.visitors.unmapping(at);
+    drop(regions);
+    // SAFETY: the caller's promise.
+    unsafe { device.free_plain(at) }
 }
 
 #[derive(Debug, Default)]
@@ -42,7 +71,7 @@ impl Captured {
 
 impl<D: Device> Shared<D> {
     fn captured(&self) -> MutexGuard<'_, HashMap<DevicePtr, Captured>> {
-        self.captured.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.captured)
     }
 
     /// Gives back the freed blocks whose graphs have died. One that fails stays for the next call.
@@ -50,7 +79,7 @@ impl<D: Device> Shared<D> {
         self.captured().retain(|&at, block| {
             // SAFETY: the block was freed, no graph can use it, and it is forgotten once it is
             // gone.
-            !(block.is_due() && unsafe { self.device.free_plain(at) }.is_ok())
+            !(block.is_due() && unsafe { give_back(&*self.device, &self.regions, at) }.is_ok())
         });
     }
 }
@@ -58,7 +87,8 @@ impl<D: Device> Shared<D> {
 impl<D: Device> Drop for Shared<D> {
     fn drop(&mut self) {
         if self.device.check_process().is_err() {
-            return;
+            // The visitors are the parent's.
+            return std::mem::forget(self.regions.clone());
         }
         self.collect();
         let kept: Vec<_> = self.captured().extract_if(|_, block| block.freed.is_some()).collect();
@@ -67,12 +97,12 @@ impl<D: Device> Drop for Shared<D> {
         }
         // Graphs outlive the allocator, and the notice of their death may not call the driver. If
         // no thread can be had, the memory stays with the process.
-        let device = self.device.clone();
+        let (device, regions) = (self.device.clone(), self.regions.clone());
         let _ = std::thread::Builder::new().spawn(move || {
             for (at, block) in kept {
                 block.graphs.iter().for_each(GraphWatch::wait);
                 // SAFETY: the block was freed, and no graph can use it.
-                let _ = unsafe { device.free_plain(at) };
+                let _ = unsafe { give_back(&*device, &regions, at) };
             }
         });
     }
@@ -94,14 +124,14 @@ pub struct DirectLane<D: Device> {
 impl<D: Device> Direct<D> {
     /// An allocator straight on `device`.
     pub fn new(device: D) -> Self {
-        let (live, peak, captured) = Default::default();
-        Self(Arc::new(Shared { device: Arc::new(device), live, peak, captured }))
+        let (live, peak, captured, regions) = Default::default();
+        Self(Arc::new(Shared { device: Arc::new(device), live, peak, captured, regions }))
     }
 
     /// Where the memory is. All that is held is live or kept for graphs, and the peaks count only
-    /// what is live. It gives zeros in the child of a fork.
+    /// what is live. It gives zeros in the child of a fork, and to a visitor.
     pub fn usage(&self) -> Usage {
-        if self.0.device.check_process().is_err() {
+        if self.check_caller().is_err() {
             return Usage::default();
         }
         let (live, peak_live) = (self.0.live.load(Relaxed), self.0.peak.load(Relaxed));
@@ -111,9 +141,14 @@ impl<D: Device> Direct<D> {
         Usage { held, peak_held, live, peak_live, kept_for_graphs, ..Usage::default() }
     }
 
+    fn check_caller(&self) -> Result<()> {
+        self.0.device.check_process()?;
+        Visitors::check_not_visiting()
+    }
+
     /// Begins a call, and says whether the lane's stream is capturing.
     fn enter(&self, lane: &DirectLane<D>) -> Result<bool> {
-        self.0.device.check_process()?;
+        self.check_caller()?;
         if !Arc::ptr_eq(&self.0, &lane.allocator.0) {
             return Err(Error::invalid("the stream belongs to another allocator"));
         }
@@ -150,6 +185,18 @@ unsafe impl<D: Device> Allocator for Direct<D> {
         PLAIN_ALIGNMENT
     }
 
+    fn add_visitor(&self, visitor: Arc<dyn RegionVisitor>) -> Result<VisitorId> {
+        self.check_caller()?;
+        let Regions { present, visitors } = &mut *lock(&self.0.regions);
+        visitors.add(visitor.clone(), present.values().copied())
+    }
+
+    fn remove_visitor(&self, id: VisitorId) -> Result<()> {
+        self.check_caller()?;
+        let removed = lock(&self.0.regions).visitors.remove(id);
+        removed.map(drop)
+    }
+
     unsafe fn open(&self, stream: RawStream) -> Result<DirectLane<D>> {
         Ok(DirectLane { allocator: self.clone(), stream })
     }
@@ -172,6 +219,16 @@ unsafe impl<D: Device> Allocator for Direct<D> {
             DeviceErrorKind::OutOfMemory => self.out_of_memory(request.bytes),
             _ => error.into(),
         })?;
+        let region = Region { ptr: base, bytes: padded, device: self.device().info().ordinal };
+        let mut regions = lock(&self.0.regions);
+        if let Err(refusal) = regions.visitors.mapped(region) {
+            drop(regions);
+            // SAFETY: the allocation is new, and nothing has used it.
+            unsafe { self.device().free_plain(base) }?;
+            return Err(refusal);
+        }
+        regions.present.insert(base, region);
+        drop(regions);
         let live = self.0.live.fetch_add(request.bytes, Relaxed) + request.bytes;
         self.0.peak.fetch_max(live, Relaxed);
         let ptr = DevicePtr(request.alignment.round_down(base.0 + padding));
@@ -201,7 +258,7 @@ unsafe impl<D: Device> Allocator for Direct<D> {
         match kept {
             Some(()) => self.0.collect(),
             // SAFETY: the block is live, and its token is the address that the driver gave.
-            None => unsafe { self.0.device.free_plain(at) }?,
+            None => unsafe { give_back(self.device(), &self.0.regions, at) }?,
         }
         self.0.live.fetch_sub(block.bytes, Relaxed);
         Ok(())

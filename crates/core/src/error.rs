@@ -21,6 +21,9 @@ pub enum Error {
         "{0:?} is not a live block of this allocator: it was freed already, or never came from it"
     )]
     UnknownBlock(DevicePtr),
+    /// A [`RegionVisitor`](crate::RegionVisitor) refused a region.
+    #[error("a region visitor refused the {0}")]
+    Refused(Box<str>),
     /// An argument makes no sense; the text says which and why.
     #[error("{0}")]
     Invalid(Box<str>),

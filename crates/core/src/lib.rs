@@ -28,6 +28,7 @@ mod later;
 mod out_of_memory;
 mod pinned;
 mod stream;
+mod visitor;
 
 pub use allocator::{Allocator, Block, Request};
 pub use buffer::Buffer;
@@ -42,4 +43,5 @@ pub use later::drop_when;
 pub use out_of_memory::{OutOfMemory, Shortage, Usage};
 pub use pinned::{PinHost, Pinned, PinnedBuffer};
 pub use stream::Stream;
+pub use visitor::{Refusal, Region, RegionVisitor, VisitorId, Visitors};
 pub use vramkit_align::Alignment;
