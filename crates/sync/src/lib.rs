@@ -9,6 +9,7 @@
 //! assert_eq!(*counter.lock(), 1);
 //! ```
 
+mod map;
 mod queue;
 mod spin;
 
@@ -18,7 +19,8 @@ use std as runtime;
 pub use crossbeam_utils::CachePadded;
 #[cfg(loom)]
 use loom as runtime;
-pub use queue::Queue;
+pub use map::{FastHash, Map};
+pub use queue::{Queue, Ring};
 pub use runtime::sync::{MutexGuard, atomic};
 pub use runtime::{thread, thread_local};
 pub use spin::{SpinGuard, SpinLock};

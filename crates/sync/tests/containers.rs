@@ -1,0 +1,39 @@
+//! What the map and the ring promise to one thread.
+#![cfg(not(loom))]
+
+use vramkit_sync::{Map, Ring};
+
+#[test]
+fn the_first_value_of_a_key_stays_unless_it_is_replaced() {
+    let map = Map::default();
+    assert_eq!(map.insert_if_absent(1, "first"), Ok(()));
+    assert_eq!(map.insert_if_absent(1, "second"), Err("second"));
+    assert_eq!(map.get_or_insert_with(1, || "third", |value| *value), "first");
+    assert_eq!(map.insert(1, "fourth"), Some("first"));
+    assert_eq!(map.with(&1, |value| *value), Some("fourth"));
+    assert_eq!(map.with(&2, |value| *value), None);
+}
+
+#[test]
+fn an_entry_leaves_only_when_the_closure_says_so() {
+    let map = Map::default();
+    map.insert(1, 1);
+    map.with_mut(&1, |count| *count += 1);
+    let release = |count: &mut u32| {
+        *count -= 1;
+        *count == 0
+    };
+    assert_eq!(map.remove_if(&1, release), None);
+    let mut entries = vec![];
+    map.for_each(|&key, &count| entries.push((key, count)));
+    assert_eq!(entries, [(1, 1)]);
+    assert_eq!(map.remove_if(&1, release), Some(0));
+    assert_eq!((map.remove(&1), map.is_empty()), (None, true));
+}
+
+#[test]
+fn a_full_ring_gives_up_its_oldest_item() {
+    let ring = Ring::new(2.try_into().unwrap());
+    assert_eq!([1, 2, 3].map(|item| ring.push(item)), [None, None, Some(1)]);
+    assert_eq!([ring.pop(), ring.pop(), ring.pop()], [Some(2), Some(3), None]);
+}
