@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["vramkit-heap"],
     &["vramkit-core"],
     &["vramkit-cuda", "vramkit-sim"],
-    &["vramkit-check", "vramkit-pool"],
+    &["vramkit-check", "vramkit-pool", "vramkit-scratch"],
     &["vramkit-trace"],
     &["vramkit"],
     &["vramkit-capi", "vramkit-cli"],

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use vramkit_core::guard::Band;
 use vramkit_core::{DevicePtr, Label};
 
 /// A block, as the program knows it.
@@ -25,6 +26,15 @@ pub enum Side {
     Right,
     /// In the block itself, after its free.
     Inside,
+}
+
+impl From<Band> for Side {
+    fn from(band: Band) -> Self {
+        match band {
+            Band::Left => Self::Left,
+            Band::Right => Self::Right,
+        }
+    }
 }
 
 /// Bytes that nothing should have written.

@@ -4,15 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::thread;
 
+use vramkit_core::guard::Guarded;
 use vramkit_core::{
     Allocator, Block, Capture, Device, Error, GraphWatch, Label, RawStream, Request, Result, Stream,
 };
 
+use crate::BlockInfo;
 use crate::order::{Event, Timeline, User, Work};
 use crate::quarantine::Freed;
 use crate::record::{Memory, Record};
 use crate::shared::Shared;
-use crate::{BlockInfo, Guarded};
 
 /// A stream that a [`Checked`](crate::Checked) allocator serves.
 pub struct CheckedLane<A: Allocator> {

@@ -50,7 +50,6 @@
 mod builder;
 mod checked;
 mod finding;
-mod guard;
 mod lane;
 mod order;
 mod quarantine;
@@ -60,5 +59,6 @@ mod shared;
 pub use builder::CheckedBuilder;
 pub use checked::Checked;
 pub use finding::{BlockInfo, Damage, Finding, Side};
-pub use guard::{GUARD_BYTE, Guarded, POISON_BYTE};
 pub use lane::CheckedLane;
+pub use record::POISON_BYTE;
+pub use vramkit_core::guard::GUARD_BYTE;

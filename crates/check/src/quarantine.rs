@@ -35,7 +35,7 @@ impl<A: Allocator> Inspector<A> {
             |side, offset| self.found.push(Damage { block: record.info.clone(), side, offset });
         // SAFETY: the caller's promise, and the host has seen the fills end.
         unsafe {
-            guarded.inspect_bands(&self.stream, &mut found)?;
+            guarded.inspect_bands(&self.stream, |band, offset| found(band.into(), offset))?;
             if poisoned {
                 record.poison().inspect(&self.stream, self.scan, |at| found(Side::Inside, at))?;
             }

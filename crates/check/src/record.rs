@@ -1,10 +1,13 @@
 use std::sync::Arc;
 
 use vramkit_core::Block;
+use vramkit_core::guard::{Guarded, Pattern};
 
-use crate::guard::Pattern;
+use crate::BlockInfo;
 use crate::order::{Event, User};
-use crate::{BlockInfo, Guarded, POISON_BYTE};
+
+/// What freed blocks hold. As a float of any width it is a NaN, which spreads to every result.
+pub const POISON_BYTE: u8 = 0xFF;
 
 /// All that is known of one block.
 #[derive(Clone)]

@@ -65,11 +65,8 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
     /// [`Stream::wait_for`], a capture of the buffer's stream forks that stream into it, and a
     /// capture of that stream alone makes the host wait.
     pub fn use_on(&self, stream: &Stream<A>) -> Result<DevicePtr> {
-        self.record_use(stream.lane())?;
-        if stream.follow(&self.stream)? {
-            // The user has only now joined a capture, whose graph must keep the block too.
-            self.record_use(stream.lane())?;
-        }
+        // SAFETY: the block is live until the drop, and came from this stream's allocator.
+        unsafe { self.stream.lend(&[self.block], stream) }?;
         Ok(self.ptr())
     }
 

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use crate::{DevicePtr, OutOfMemory};
 
 /// The result of an allocator's call.
@@ -13,6 +15,9 @@ pub enum Error {
     /// The request does not fit.
     #[error(transparent)]
     OutOfMemory(#[from] Box<OutOfMemory>),
+    /// The request is more than a budget allows, however much memory is free.
+    #[error(transparent)]
+    OverBudget(#[from] Box<OverBudget>),
     /// The driver failed, or there is none.
     #[error(transparent)]
     Device(#[from] DeviceError),
@@ -40,6 +45,31 @@ impl Error {
     pub fn is_final(&self) -> bool {
         use DeviceErrorKind::{Forked, ShutDown};
         matches!(self, Self::Device(error) if matches!(error.kind(), ShutDown | Forked))
+    }
+}
+
+/// A request that a budget refused before it reached the allocator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct OverBudget {
+    /// The size that was asked for.
+    pub requested: u64,
+    /// The most that the budget would have granted.
+    pub remaining: u64,
+    /// The whole budget.
+    pub limit: u64,
+    /// Whether operations share it, so that the request may fit once others have ended.
+    pub shared: bool,
+}
+
+impl fmt::Display for OverBudget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { requested, remaining, limit, shared } = self;
+        let whose = if *shared { "the shared" } else { "the operation's" };
+        write!(
+            f,
+            "cannot take {requested} bytes: {remaining} remain of {whose} budget of {limit}; \
+             ask for less, or raise the budget"
+        )
     }
 }
 

@@ -3,8 +3,8 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use crate::{
-    Allocator, Buffer, Capture, Device, DevicePtr, DeviceResult, Error, PinHost, Pinned, Pod,
-    RawStream, Result, drop_when,
+    Allocator, Block, Buffer, Capture, Device, DevicePtr, DeviceResult, Error, PinHost, Pinned,
+    Pod, RawStream, Result, drop_when,
 };
 
 /// A queue of device work, with the allocator that serves it.
@@ -134,6 +134,30 @@ impl<A: Allocator> Stream<A> {
         self.follow(other).map(drop)
     }
 
+    /// Does for bare blocks what [`Buffer::use_on`] does: `user` follows the work queued so far on
+    /// this stream, and is declared to use them.
+    ///
+    /// # Safety
+    ///
+    /// The blocks are live and exactly as this stream's allocator returned them.
+    pub unsafe fn lend(&self, blocks: &[Block], user: &Self) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        let declare = |&block| unsafe { self.allocator().record_use(user.lane(), block) };
+        blocks.iter().try_for_each(declare)?;
+        if user.follow(self)? {
+            // The user has only now joined a capture, whose graph must keep the blocks too.
+            blocks.iter().try_for_each(declare)?;
+        }
+        Ok(())
+    }
+
+    /// Whether this stream's work runs or is captured into a graph.
+    #[inline]
+    pub fn capture(&self) -> Result<Capture> {
+        // SAFETY: the stream is open.
+        Ok(unsafe { self.device()?.capture(self.raw()) }?)
+    }
+
     /// Does [`wait_for`](Self::wait_for), and says whether that forked this stream into a capture.
     pub(crate) fn follow(&self, other: &Self) -> Result<bool> {
         let device = self.device_shared_with(other.allocator().device())?;
@@ -198,12 +222,10 @@ impl<A: Allocator> Stream<A> {
         &self,
         queue: impl FnOnce(&A::Device) -> DeviceResult<()>,
     ) -> Result<()> {
-        let device = self.device()?;
-        // SAFETY: the stream is open.
-        if unsafe { device.capture(self.raw()) }? != Capture::None {
+        if self.capture()? != Capture::None {
             return Err(Error::invalid("the host cannot wait for a stream during a graph capture"));
         }
-        queue(device)?;
+        queue(self.allocator().device())?;
         Ok(self.outlast_work()?)
     }
 

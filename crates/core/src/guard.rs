@@ -1,23 +1,25 @@
 //! Known bytes in and around a block, and finding out whether they are still there.
+//!
+//! These are parts for wrappers that look for stray writes, as the checking mode and scratch do.
 
-use vramkit_core::{
-    Allocator, Block, Device, DevicePtr, Error, RawStream, Request, Result, Stream,
-};
-
-use crate::Side;
+use crate::{Allocator, Block, Device, DevicePtr, Error, RawStream, Request, Result, Stream};
 
 /// What guard bands hold.
 pub const GUARD_BYTE: u8 = 0xFD;
 
-/// What freed blocks hold. As a float of any width it is a NaN, which spreads to every result.
-pub const POISON_BYTE: u8 = 0xFF;
-
 /// The most that one copy brings to the host.
 const CHUNK_BYTES: u64 = 1 << 20;
 
+/// One of a block's two guard bands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Band {
+    /// The band before the block.
+    Left,
+    /// The band after the block, which begins at the first byte that was not asked for.
+    Right,
+}
+
 /// A block between two guard bands. It does not free itself.
-///
-/// [`Checked`](crate::Checked) is built on this, and other wrappers can be too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guarded {
     outer: Block,
@@ -55,6 +57,11 @@ impl Guarded {
         self.ptr
     }
 
+    /// The bytes between the bands.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// What the allocator granted, to declare and to free.
     pub fn outer(&self) -> Block {
         self.outer
@@ -89,7 +96,7 @@ impl Guarded {
     pub unsafe fn inspect_bands<A: Allocator>(
         &self,
         stream: &Stream<A>,
-        mut found: impl FnMut(Side, u64),
+        mut found: impl FnMut(Band, u64),
     ) -> Result<()> {
         for (side, band) in self.bands() {
             // SAFETY: the band lies in the block, for which the caller vouches.
@@ -98,23 +105,28 @@ impl Guarded {
         Ok(())
     }
 
-    fn bands(&self) -> impl Iterator<Item = (Side, Pattern)> {
+    fn bands(&self) -> impl Iterator<Item = (Band, Pattern)> {
         let band = |at| Pattern { at: DevicePtr(at), bytes: self.band, value: GUARD_BYTE };
-        [(Side::Left, band(self.ptr.0 - self.band)), (Side::Right, band(self.ptr.0 + self.bytes))]
+        [(Band::Left, band(self.ptr.0 - self.band)), (Band::Right, band(self.ptr.0 + self.bytes))]
             .into_iter()
             .filter(|(_, band)| band.bytes > 0)
     }
 }
 
 /// A range that should hold one byte throughout.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Pattern {
+    /// Its first byte.
     pub at: DevicePtr,
+    /// Its size.
     pub bytes: u64,
+    /// What each byte should be.
     pub value: u8,
 }
 
 impl Pattern {
+    /// Queues a fill of the range.
+    ///
     /// # Safety
     ///
     /// `stream` is alive and may write the range.
