@@ -46,7 +46,8 @@
 // Graphs that never run at the same time, and so can share memory.
 //
 // What one member's capture frees serves the next member captured on the same stream. In return,
-// running one member may overwrite any block that was freed in another, or allocated in a later one.
+// running one member may overwrite any block that was freed in another, or allocated in a later
+// one.
 typedef struct vramkit_graph_group vramkit_graph_group;
 
 // A pool of one device's memory.
@@ -123,8 +124,8 @@ uint32_t vramkit_abi_version(void);
 // `pool` is null or has not been destroyed, and `out` is null or writable.
 int32_t vramkit_graph_group_create(vramkit_pool *pool, vramkit_graph_group **out);
 
-// Makes the graph that `stream` is capturing a member of `group`. Fails outside a capture, and once
-// the capture has used the pool.
+// Makes the graph that `stream` is capturing a member of `group`. Fails outside a capture, and
+// once the capture has used the pool.
 //
 // # Safety
 //
@@ -169,8 +170,9 @@ int32_t vramkit_pool_trim(vramkit_pool *pool);
 // `pool` is null or has not been destroyed.
 int32_t vramkit_pool_trim_to(vramkit_pool *pool, uint64_t bytes);
 
-// Changes the limit; 0 removes it. For a lower one, idle memory goes back first, and the host waits
-// for its work if it must. Fails, and keeps the old limit, if the pool cannot get down to the new.
+// Changes the limit; 0 removes it. For a lower one, idle memory goes back first, and the host
+// waits for its work if it must. Fails, and keeps the old limit, if the pool cannot get down to
+// the new.
 //
 // # Safety
 //
@@ -195,8 +197,8 @@ int32_t vramkit_pool_destroy(vramkit_pool *pool);
 
 // Calls `evict` before a request fails. Callbacks are asked in the order that they were added.
 //
-// `release` may be null. Otherwise it is called once, when the hook has been removed and no call of
-// `evict` is left running.
+// `release` may be null. Otherwise it is called once, when the hook has been removed and no call
+// of `evict` is left running.
 //
 // # Safety
 //
@@ -208,8 +210,8 @@ int32_t vramkit_pressure_hook_add(vramkit_pool *pool,
                                   void *user_data,
                                   vramkit_pressure_hook **out);
 
-// Removes a callback, before or after its pool is destroyed. It does not wait for a request that is
-// already asking the callback on another thread: free its data in `release`.
+// Removes a callback, before or after its pool is destroyed. It does not wait for a request that
+// is already asking the callback on another thread: free its data in `release`.
 //
 // # Safety
 //

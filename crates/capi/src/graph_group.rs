@@ -6,7 +6,8 @@ use crate::{PoolHandle, StreamHandle};
 /// Graphs that never run at the same time, and so can share memory.
 ///
 /// What one member's capture frees serves the next member captured on the same stream. In return,
-/// running one member may overwrite any block that was freed in another, or allocated in a later one.
+/// running one member may overwrite any block that was freed in another, or allocated in a later
+/// one.
 pub struct GraphGroupHandle(GraphGroup);
 
 /// Makes a group of graphs, with no members yet.
@@ -27,8 +28,8 @@ pub unsafe extern "C" fn vramkit_graph_group_create(
     })
 }
 
-/// Makes the graph that `stream` is capturing a member of `group`. Fails outside a capture, and once
-/// the capture has used the pool.
+/// Makes the graph that `stream` is capturing a member of `group`. Fails outside a capture, and
+/// once the capture has used the pool.
 ///
 /// # Safety
 ///

@@ -78,8 +78,9 @@ pub unsafe extern "C" fn vramkit_pool_trim_to(pool: *mut PoolHandle, bytes: u64)
     status(|| unsafe { handle(pool, "pool") }?.pool.trim_to(bytes))
 }
 
-/// Changes the limit; 0 removes it. For a lower one, idle memory goes back first, and the host waits
-/// for its work if it must. Fails, and keeps the old limit, if the pool cannot get down to the new.
+/// Changes the limit; 0 removes it. For a lower one, idle memory goes back first, and the host
+/// waits for its work if it must. Fails, and keeps the old limit, if the pool cannot get down to
+/// the new.
 ///
 /// # Safety
 ///

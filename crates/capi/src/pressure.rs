@@ -51,8 +51,8 @@ impl Drop for Callback {
 
 /// Calls `evict` before a request fails. Callbacks are asked in the order that they were added.
 ///
-/// `release` may be null. Otherwise it is called once, when the hook has been removed and no call of
-/// `evict` is left running.
+/// `release` may be null. Otherwise it is called once, when the hook has been removed and no call
+/// of `evict` is left running.
 ///
 /// # Safety
 ///
@@ -79,8 +79,8 @@ pub unsafe extern "C" fn vramkit_pressure_hook_add(
     })
 }
 
-/// Removes a callback, before or after its pool is destroyed. It does not wait for a request that is
-/// already asking the callback on another thread: free its data in `release`.
+/// Removes a callback, before or after its pool is destroyed. It does not wait for a request that
+/// is already asking the callback on another thread: free its data in `release`.
 ///
 /// # Safety
 ///

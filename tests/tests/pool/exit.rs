@@ -17,7 +17,8 @@ extern "C" fn drop_at_exit() {
 fn a_process_wide_pool_is_dropped_after_the_driver_has_shut_down() {
     repeat(50, || {
         on_driver(|driver| {
-            // Handlers run in reverse, so this one follows those of a real driver, which loads next.
+            // Handlers run in reverse, so this one follows those of a real driver, which loads
+            // next.
             // SAFETY: the handler is a function of this program.
             assert_eq!(unsafe { libc::atexit(drop_at_exit) }, 0);
             let rig = Rig::new(driver);

@@ -18,7 +18,8 @@ fn small_blocks_in_a_large_hole_do_not_spoil_it() {
     });
 }
 
-/// Fills a pool of 64 MiB with four live blocks, and a fifth that is made of the holes between them.
+/// Fills a pool of 64 MiB with four live blocks, and a fifth that is made of the holes between
+/// them.
 fn stitch(rig: &Rig, stream: &Stream) -> (Vec<Filled>, Filled) {
     let blocks = rig.several_filled(stream, 8, 8 * MIB);
     rig.delay(stream);
