@@ -4,7 +4,7 @@ use vramkit_core::{Device, Result};
 
 use crate::Pool;
 use crate::central::Settings;
-use crate::memory::Pages;
+use crate::memory::{Mode, Pages};
 use crate::order::Driver;
 use crate::policy::{Growth, LARGEST_REQUEST};
 use crate::shared::Shared;
@@ -16,12 +16,12 @@ pub struct PoolBuilder<D> {
     device: D,
     settings: Settings,
     reservation: Option<u64>,
-    plain: bool,
+    mode: Mode,
 }
 
 impl<D: Device> PoolBuilder<D> {
     pub(crate) fn new(device: D) -> Self {
-        Self { device, settings: Settings::default(), reservation: None, plain: false }
+        Self { device, settings: Settings::default(), reservation: None, mode: Mode::default() }
     }
 
     /// The most that the pool ever holds. It takes memory in multiples of the device's granularity.
@@ -64,7 +64,15 @@ impl<D: Device> PoolBuilder<D> {
     /// Each block is then in one physical piece, but free ranges cannot be stitched together, so
     /// the pool holds more.
     pub fn plain_allocations(self) -> Self {
-        Self { plain: true, ..self }
+        Self { mode: Mode::Plain, ..self }
+    }
+
+    /// Never maps a page at a second address, for programs whose region visitors are dear.
+    ///
+    /// Free ranges then cannot be stitched together, so the pool holds more. At its limit it waits
+    /// for queued work and gives idle pages back to make room.
+    pub fn without_stitching(self) -> Self {
+        Self { mode: self.mode.min(Mode::Unstitched), ..self }
     }
 
     /// Makes the pool, which holds no memory yet.
@@ -75,11 +83,7 @@ impl<D: Device> PoolBuilder<D> {
         let growth = Growth::new(info, self.settings.limit)?;
         let batch =
             self.reservation.unwrap_or(growth.ceiling.saturating_mul(2)).min(LARGEST_REQUEST);
-        let pages = Pages::new(
-            device.clone(),
-            growth,
-            (info.virtual_memory && !self.plain).then_some(batch),
-        )?;
+        let pages = Pages::new(device.clone(), growth, self.mode, batch)?;
         let shared = Shared::new(pages, Arc::new(Driver::new(device.clone())), self.settings);
         Ok(Pool { device, shared: Arc::new(shared) })
     }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
+use vramkit_core::Result;
 use vramkit_sync::Queue;
 
 use crate::central::Ending;
@@ -31,7 +32,7 @@ thread_local! {
 
 /// Runs `action` on the calling thread's lane.
 #[inline]
-pub fn with_lane<T>(shared: &Shared, action: impl FnOnce(&Arc<Lane>) -> T) -> T {
+pub fn with_lane<T>(shared: &Shared, action: impl FnOnce(&Arc<Lane>) -> Result<T>) -> Result<T> {
     let endings = &shared.mailbox().endings;
     let known = ENTRIES.try_with(|entries| {
         entries.borrow().iter().find(|entry| Arc::ptr_eq(&entry.endings, endings))?.lane.upgrade()
@@ -39,7 +40,7 @@ pub fn with_lane<T>(shared: &Shared, action: impl FnOnce(&Arc<Lane>) -> T) -> T 
     if let Ok(Some(lane)) = known {
         return action(&lane);
     }
-    let lane = shared.central().open_thread();
+    let lane = shared.central()?.open_thread();
     let mut entry = Some(Entry { lane: Arc::downgrade(&lane), endings: endings.clone() });
     // A thread that is exiting can keep nothing, so its lane lasts for this one call.
     let _ = ENTRIES.try_with(|entries| {

@@ -3,13 +3,11 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use vramkit_core::{
-    Alignment, Allocator, Block, Device, Error, OutOfMemory, RawStream, Request, Result, Stream,
-    Usage,
+    Alignment, Allocator, Block, Device, Error, OutOfMemory, RawStream, RegionVisitor, Request,
+    Result, Stream, Usage, VisitorId,
 };
 
-use vramkit_sync::MutexGuard;
-
-use crate::central::{Central, Patience};
+use crate::central::Patience;
 use crate::lane::Key;
 use crate::policy::ALIGNMENT;
 use crate::shared::Shared;
@@ -50,7 +48,7 @@ impl<D: Device> Pool<D> {
 
     /// Like [`trim`](Self::trim), but stops once the pool holds no more than `bytes`.
     pub fn trim_to(&self, bytes: u64) -> Result<()> {
-        self.central()?.trim(bytes, Patience::Skip)
+        self.shared.central()?.trim(bytes, Patience::Skip)
     }
 
     /// Changes the limit, or removes it.
@@ -58,7 +56,7 @@ impl<D: Device> Pool<D> {
     /// For a lower one, idle pages go back first, and the host waits for their work if it must.
     /// Fails, and keeps the old limit, if the pool cannot get down to the new one.
     pub fn set_limit(&self, bytes: Option<u64>) -> Result<()> {
-        self.central()?.set_limit(bytes)
+        self.shared.central()?.set_limit(bytes)
     }
 
     /// Calls `evict` before a request fails, so that a cache can free blocks.
@@ -79,7 +77,7 @@ impl<D: Device> Pool<D> {
     ///
     /// The pool cannot see that device's streams: order a block's free after their work.
     pub fn grant_peer(&self, ordinal: u32) -> Result<()> {
-        self.central()?.grant_peer(ordinal)
+        self.shared.central()?.grant_peer(ordinal)
     }
 
     /// A new group of graphs that share memory.
@@ -90,15 +88,10 @@ impl<D: Device> Pool<D> {
         }
     }
 
-    /// Where the memory is. This visits every free range, and gives zeros in the child of a fork.
+    /// Where the memory is. This looks at every free range. It gives zeros in the child of a fork,
+    /// and to a region visitor.
     pub fn usage(&self) -> Usage {
-        self.central().map(|mut central| central.usage()).unwrap_or_default()
-    }
-
-    /// Takes the pool's lock, which in the child of a fork may never open.
-    pub(crate) fn central(&self) -> Result<MutexGuard<'_, Central>> {
-        self.device.check_process()?;
-        Ok(self.shared.central())
+        self.shared.central().map(|mut central| central.usage()).unwrap_or_default()
     }
 
     #[inline]
@@ -123,6 +116,15 @@ unsafe impl<D: Device> Allocator for Pool<D> {
 
     fn alignment(&self) -> Alignment {
         ALIGNMENT
+    }
+
+    fn add_visitor(&self, visitor: Arc<dyn RegionVisitor>) -> Result<VisitorId> {
+        self.shared.central()?.pages.add_visitor(&visitor)
+    }
+
+    fn remove_visitor(&self, id: VisitorId) -> Result<()> {
+        let removed = self.shared.central()?.pages.visitors.remove(id);
+        removed.map(drop)
     }
 
     unsafe fn open(&self, stream: RawStream) -> Result<PoolStream<D>> {

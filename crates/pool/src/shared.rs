@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use vramkit_core::{Block, DevicePtr, Error, RawStream, Request, Result};
+use vramkit_core::{Block, DevicePtr, Error, RawStream, Request, Result, Visitors};
 use vramkit_sync::atomic::AtomicBool;
 use vramkit_sync::atomic::Ordering::Relaxed;
 use vramkit_sync::{Mutex, MutexGuard};
@@ -63,18 +63,30 @@ impl Shared {
         let Some(waits) = &self.0.excess_waits else { return };
         let fell =
             lane.blocks.lock().uncounted_fall() >= self.0.driver.device.info().granularity.get();
-        if fell || waits.load(Relaxed) {
-            let mut central = self.central();
+        if (fell || waits.load(Relaxed))
+            && let Ok(mut central) = self.central()
+        {
             waits.store(central.shed_excess(fell), Relaxed);
         }
     }
 
-    pub fn central(&self) -> MutexGuard<'_, Central> {
-        self.0.central.lock()
+    /// Takes the pool's lock. That would never open in the child of a fork, nor for a visitor.
+    pub fn central(&self) -> Result<MutexGuard<'_, Central>> {
+        self.0.driver.device.check_process()?;
+        Visitors::check_not_visiting()?;
+        Ok(self.0.central.lock())
     }
 
-    pub fn close(&self, stream: RawStream) {
-        self.central().close(stream, &self.0.estate);
+    /// # Safety
+    ///
+    /// `stream` is alive.
+    pub unsafe fn close(&self, stream: RawStream) {
+        if let Some(lane) = self.0.mailbox.close(stream)
+            && let Ok(mut central) = self.central()
+        {
+            // SAFETY: the caller's promise.
+            unsafe { central.close(stream, &lane, &self.0.estate) };
+        }
     }
 
     pub fn mailbox(&self) -> &Mailbox {
@@ -91,7 +103,7 @@ impl Shared {
         outer: &Lane,
     ) -> Result<(Arc<Lane>, Arc<Group>)> {
         // SAFETY: the caller's promise.
-        unsafe { self.central().capture_lane(capture, stream, outer, &self.0.estate) }
+        unsafe { self.central()?.capture_lane(capture, stream, outer, &self.0.estate) }
     }
 
     pub fn allocate(&self, lane: &Arc<Lane>, request: Request, by_address: bool) -> Result<Block> {
@@ -102,10 +114,11 @@ impl Shared {
         let len = ALIGNMENT
             .round_up(request.bytes.saturating_add(padding).min(LARGEST_REQUEST))
             .unwrap_or(LARGEST_REQUEST);
-        let hit = lane.hit(Request::new(len), false);
+        let hit = if request.one_piece { None } else { lane.hit(Request::new(len), false) };
         // The padding is part of what did not fit.
         let requested = request.bytes.saturating_add(padding);
-        let miss = || Miss::new(&mut self.central(), lane, len).serve(requested);
+        let miss =
+            || Miss::new(&mut *self.central()?, lane, len, request.one_piece).serve(requested);
         let mut block = hit.map_or_else(|| self.0.evictors.retry(miss), Ok)?;
         if self.0.host_memory {
             // Stream order does not bind the host, so even the block's own stream must be awaited.

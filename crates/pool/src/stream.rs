@@ -49,9 +49,11 @@ impl<D: Device> PoolStream<D> {
     pub(crate) unsafe fn open(pool: Pool<D>, raw: RawStream) -> Result<Self> {
         pool.device.check_process()?;
         let raw = if raw.is_legacy() { RawStream::LEGACY } else { raw };
-        // SAFETY: the stream is closed when this value is dropped.
-        let lane =
-            (raw != RawStream::PER_THREAD).then(|| unsafe { pool.shared.central().open(raw) });
+        let lane = match raw {
+            RawStream::PER_THREAD => None,
+            // SAFETY: the stream is closed when this value is dropped.
+            _ => Some(unsafe { pool.shared.central()?.open(raw) }),
+        };
         let hit_lane = lane.clone().filter(|_| pool.shared.allows_plain_hits());
         Ok(Self { pool, raw, lane, hit_lane })
     }
@@ -96,7 +98,7 @@ impl<D: Device> PoolStream<D> {
         match self.capture()? {
             // SAFETY: the stream is alive while it is open.
             Capture::Active(id) => unsafe {
-                self.pool.shared.central().join_group(id, self.raw, &group.group)
+                self.pool.shared.central()?.join_group(id, self.raw, &group.group)
             },
             _ => Err(Error::invalid("only a stream that is capturing can join a graph group")),
         }
@@ -192,7 +194,8 @@ impl<D: Device> PoolStream<D> {
 impl<D: Device> Drop for PoolStream<D> {
     fn drop(&mut self) {
         if self.lane.is_some() && self.pool.device.check_process().is_ok() {
-            self.pool.shared.close(self.raw);
+            // SAFETY: the stream outlives this value.
+            unsafe { self.pool.shared.close(self.raw) };
         }
     }
 }

@@ -110,7 +110,9 @@ impl Central {
         for page in doomed {
             // SAFETY: the commons had all of the page, so it has no block and its work has ended.
             if let Err(error) = unsafe { self.pages.release(page) } {
-                self.commons[Class::Large as usize].insert(page);
+                if self.pages.has(page) {
+                    self.commons[Class::Large as usize].insert(page);
+                }
                 outcome = Err(error);
             }
         }

@@ -166,7 +166,9 @@ impl Central {
             if let Ok(capture @ Capture::Active(id)) = device.capture(stream)
                 && self.capture_lane(id, stream, lane, estate).is_ok()
                 && !self
+                    .mailbox
                     .open
+                    .lock()
                     .keys()
                     .any(|&other| device.capture(other).is_ok_and(|its| its == capture))
             {

@@ -1,6 +1,6 @@
 //! Whether, and how far, a miss takes new memory.
 
-use vramkit_core::{DeviceErrorKind, Result, Shortage};
+use vramkit_core::{DeviceErrorKind, Error, Result, Shortage};
 use vramkit_heap::Span;
 
 use super::{Central, Miss};
@@ -26,8 +26,11 @@ impl Miss<'_> {
             if step < least || self.should_wait_instead(step)? {
                 return Ok(None);
             }
-            match self.central.pages.grow(class, step, self.len) {
-                Err(error) if error.kind() == DeviceErrorKind::OutOfMemory => {
+            let pages = &mut self.central.pages;
+            let whole = class == Class::Small || self.one_piece;
+            let page = if whole { step } else { pages.growth.page(pages.held + step, self.len) };
+            match pages.grow(class, step, page, self.len) {
+                Err(Error::Device(error)) if error.kind() == DeviceErrorKind::OutOfMemory => {
                     self.measure_room()?;
                     if self.room >= step {
                         self.refused = true;

@@ -6,41 +6,53 @@ use std::sync::Arc;
 use smallvec::smallvec;
 use vramkit_core::RawStream;
 
-use super::{Central, Ending, Estate, Member};
+use super::{Central, Ending, Estate, Mailbox, Member};
 use crate::lane::{Class, Lane, LaneId};
 use crate::order::{Cargo, Pending, Ranges, Reach, Source, Timeline};
 use crate::policy::POLLS;
+
+impl Mailbox {
+    /// Closes a stream once, and gives its lane if that was the last time. This takes no lock that a
+    /// visitor runs under.
+    pub fn close(&self, stream: RawStream) -> Option<Arc<Lane>> {
+        let mut open = self.open.lock();
+        let Entry::Occupied(mut entry) = open.entry(stream) else { return None };
+        entry.get_mut().1 -= 1;
+        let (lane, _) = (entry.get().1 == 0).then(|| entry.remove())?;
+        drop(open);
+        lane.timeline.close();
+        self.endings.push(Ending::Lane(lane.id()));
+        Some(lane)
+    }
+}
 
 impl Central {
     /// The lane of a stream. All who open one stream share its lane.
     ///
     /// # Safety
     ///
-    /// `stream` stays alive until the matching [`close`](Self::close).
+    /// `stream` stays alive until the matching [`Mailbox::close`].
     pub unsafe fn open(&mut self, stream: RawStream) -> Arc<Lane> {
-        if let Some((lane, count)) = self.open.get_mut(&stream) {
-            *count += 1;
-            return lane.clone();
-        }
+        let mailbox = self.mailbox.clone();
+        let mut open = mailbox.open.lock();
         // SAFETY: the timeline is closed with the last who opened the stream.
-        let lane = unsafe { self.add_lane(Source::Stream(stream), None) };
-        self.open.insert(stream, (lane.clone(), 1));
-        lane
+        let new = || (unsafe { self.add_lane(Source::Stream(stream), None) }, 0);
+        let (lane, count) = open.entry(stream).or_insert_with(new);
+        *count += 1;
+        lane.clone()
     }
 
-    pub fn close(&mut self, stream: RawStream, estate: &Arc<Estate>) {
-        let Entry::Occupied(mut open) = self.open.entry(stream) else { return };
-        open.get_mut().1 -= 1;
-        if open.get().1 == 0 {
-            let (lane, _) = open.remove();
-            lane.timeline.close();
-            if lane.timeline.is_lost() {
-                // SAFETY: the stream is alive until this returns.
-                unsafe { self.leave_capture(stream, &lane, estate) };
-            }
-            self.mailbox.endings.push(Ending::Lane(lane.id()));
-            self.collect(POLLS, Reach::Gentle);
+    /// Winds up the lane of a stream that [`Mailbox::close`] has just closed.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is alive.
+    pub unsafe fn close(&mut self, stream: RawStream, lane: &Lane, estate: &Arc<Estate>) {
+        if lane.timeline.is_lost() {
+            // SAFETY: the caller's promise.
+            unsafe { self.leave_capture(stream, lane, estate) };
         }
+        self.collect(POLLS, Reach::Gentle);
     }
 
     /// A lane for the calling thread's own stream.

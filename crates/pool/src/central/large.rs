@@ -31,15 +31,14 @@ impl Miss<'_> {
                 let token = self.claim(&mut blocks, picture, &[range]);
                 return Ok(Some(blocks.grant(token, address(range.start), len)));
             }
-            let mut missing = len;
+            let frontier = self.central.pages.frontier(len);
+            let mut missing = len
+                - frontier.and_then(|frontier| free.range_at(frontier - 1)).map_or(0, Span::len);
             if self.central.pages.can_stitch() {
                 if let Some((at, pieces, users)) = self.central.views.find(free, len) {
                     let token = self.claim(&mut blocks, picture, &pieces);
                     return Ok(Some(self.grant_stitched(&mut blocks, token, at, users)));
                 }
-                let frontier = self.central.pages.frontier(len);
-                missing -=
-                    frontier.and_then(|frontier| free.range_at(frontier - 1)).map_or(0, Span::len);
                 if self.thorough
                     || missing > self.room
                     || self.central.pages.held + missing > policy::stitch_above(self.peak())
@@ -70,7 +69,12 @@ impl Miss<'_> {
     }
 
     /// Takes the pieces of one block out of the picture's free ranges.
-    fn claim(&mut self, blocks: &mut Blocks, picture: &Picture, pieces: &[Span]) -> Token {
+    pub(super) fn claim(
+        &mut self,
+        blocks: &mut Blocks,
+        picture: &Picture,
+        pieces: &[Span],
+    ) -> Token {
         let commons = &mut self.central.commons[Class::Large as usize];
         let assign = |part| self.central.mailbox.directory.assign(part, self.lane);
         let mut ids: SmallVec<_> = pieces
@@ -92,7 +96,7 @@ impl Miss<'_> {
             let offer = self.lane.blocks.lock().release(token);
             central.note_offer(self.lane.id(), offer);
             central.dismiss(view);
-            return Err(error.into());
+            return Err(error);
         }
         let (at, users) =
             (view.span.start + (pieces[0].start - view.runs[0].start), view.users.clone());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use vramkit_core::{Block, Result, Shortage};
+use vramkit_core::{Block, DeviceErrorKind, Error, Result, Shortage};
 use vramkit_heap::Span;
 
 use super::Central;
@@ -17,6 +17,7 @@ pub struct Miss<'a> {
     pub(super) central: &'a mut Central,
     pub(super) lane: &'a Arc<Lane>,
     pub(super) len: u64,
+    pub(super) one_piece: bool,
     /// How much more the pool can take, and what sets that bound.
     pub(super) room: u64,
     pub(super) shortage: Shortage,
@@ -29,12 +30,13 @@ pub struct Miss<'a> {
 }
 
 impl<'a> Miss<'a> {
-    pub fn new(central: &'a mut Central, lane: &'a Arc<Lane>, len: u64) -> Self {
+    pub fn new(central: &'a mut Central, lane: &'a Arc<Lane>, len: u64, one_piece: bool) -> Self {
         let (room, shortage) = central.room();
         Self {
             central,
             lane,
             len,
+            one_piece,
             room,
             shortage,
             refused: false,
@@ -45,14 +47,24 @@ impl<'a> Miss<'a> {
 
     /// A block of the request's length. `requested` is the size that an error reports.
     pub fn serve(mut self, requested: u64) -> Result<Block> {
-        let outcome = self
-            .serve_quickly()
-            .transpose()
-            .unwrap_or_else(|| self.serve_under_pressure(requested));
-        let block = outcome.or_else(|error| self.serve_after(error, requested))?;
+        let block = self.attempt(requested).or_else(|error| match error {
+            // Giving back idle addresses may cure a lack of them.
+            Error::Device(error) if error.kind() == DeviceErrorKind::OutOfAddresses => {
+                self.start_afresh()?;
+                self.attempt(requested)
+            }
+            error => Err(error),
+        })?;
         self.lane.blocks.lock().count_into(&mut self.central.live);
         self.central.note_peak();
         Ok(block)
+    }
+
+    fn attempt(&mut self, requested: u64) -> Result<Block> {
+        if self.one_piece {
+            return self.serve_in_one_piece(requested);
+        }
+        self.serve_quickly()?.map_or_else(|| self.serve_under_pressure(requested), Ok)
     }
 
     fn serve_quickly(&mut self) -> Result<Option<Block>> {

@@ -9,6 +9,7 @@ mod growing;
 mod lanes;
 mod large;
 mod miss;
+mod one_piece;
 mod picture;
 mod pressure;
 mod small;
@@ -25,16 +26,18 @@ pub use miss::Miss;
 use picture::Picture;
 use vramkit_core::{RawStream, Result, Shortage};
 use vramkit_heap::Heap;
-use vramkit_sync::Queue;
+use vramkit_sync::{Mutex, Queue};
 
 use crate::lane::{Class, Directory, Lane, LaneId};
-use crate::memory::{Pages, Views};
+use crate::memory::{Mode, Pages, Views};
 use crate::order::{Backlog, Driver, Pending};
 
 /// What streams may use without the pool's lock.
 #[derive(Default)]
 pub struct Mailbox {
     pub directory: Directory,
+    /// The lane of each open stream, and how many times it is open. No other lock is taken under this.
+    pub open: Mutex<HashMap<RawStream, (Arc<Lane>, usize)>>,
     /// Freed blocks that wait for other streams.
     pub parked: Queue<Pending>,
     /// Lanes that have memory to spare, and how long a range.
@@ -61,7 +64,7 @@ pub struct Settings {
 pub struct Central {
     driver: Arc<Driver>,
     mailbox: Arc<Mailbox>,
-    pages: Pages,
+    pub pages: Pages,
     views: Views,
     /// Free ranges of each class on which all work has ended, so that any lane may take them.
     commons: [Heap; 2],
@@ -72,8 +75,6 @@ pub struct Central {
     /// The lanes that are open or still own memory.
     lanes: BTreeMap<LaneId, Member>,
     last_lane: LaneId,
-    /// The lane of each open stream, and how many times it is open.
-    open: HashMap<RawStream, (Arc<Lane>, usize)>,
     /// The group of each capture whose graph lives.
     captures: HashMap<u64, Weak<Group>>,
     /// Those of them that none of the open streams was left in, so that their end cannot be seen.
@@ -111,7 +112,7 @@ impl Central {
             picture: Picture::default(),
             lanes: BTreeMap::new(),
             last_lane: 0,
-            open: HashMap::new(),
+
             captures: HashMap::new(),
             unwatched: HashSet::new(),
             settings,
@@ -131,12 +132,12 @@ impl Central {
 
     /// Lets another device read and write all that the pool has and will have.
     pub fn grant_peer(&mut self, ordinal: u32) -> Result<()> {
-        if self.pages.held > 0 || !self.pages.can_stitch() {
+        if self.pages.held > 0 || self.pages.mode == Mode::Plain {
             return Ok(self.pages.add_reader(ordinal)?);
         }
         // An ordinal that the driver refuses must fail here, not in every later growth.
         let granule = self.pages.growth.granule.get();
-        let trial = self.pages.grow(Class::Small, granule, granule)?;
+        let trial = self.pages.grow(Class::Small, granule, granule, granule)?;
         self.commons[Class::Small as usize].insert(trial);
         let granted = self.pages.add_reader(ordinal);
         self.trim(0, Patience::Skip)?;

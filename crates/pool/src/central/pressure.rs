@@ -1,7 +1,7 @@
 //! Serving a request when the pool cannot grow: with memory on which work is still queued.
 
 use smallvec::smallvec;
-use vramkit_core::{Block, DeviceErrorKind, Error, OutOfMemory, Result};
+use vramkit_core::{Block, Error, OutOfMemory, Result};
 
 use super::trading::Extent;
 use super::{Miss, Patience};
@@ -58,23 +58,16 @@ impl Miss<'_> {
                 self.start_afresh()?;
             }
         }
-        let (shortage, room, usage) = (self.shortage, self.room, self.central.usage());
-        Err(Box::new(OutOfMemory { requested, shortage, room, largest_fit, usage }).into())
+        Err(self.out_of_memory(requested, largest_fit))
     }
 
-    /// Passes `error` on, unless it is a lack of addresses that giving back idle ones cures.
-    pub(super) fn serve_after(&mut self, error: Error, requested: u64) -> Result<Block> {
-        match error {
-            Error::Device(error) if error.kind() == DeviceErrorKind::OutOfAddresses => {
-                self.start_afresh()?;
-                self.serve_under_pressure(requested)
-            }
-            error => Err(error),
-        }
+    pub(super) fn out_of_memory(&mut self, requested: u64, largest_fit: u64) -> Error {
+        let (shortage, room, usage) = (self.shortage, self.room, self.central.usage());
+        Box::new(OutOfMemory { requested, shortage, room, largest_fit, usage }).into()
     }
 
     /// The last resort: the host waits, and all that is idle goes back to the driver.
-    fn start_afresh(&mut self) -> Result<()> {
+    pub(super) fn start_afresh(&mut self) -> Result<()> {
         self.central.trim(0, Patience::Wait)?;
         self.measure_room()
     }

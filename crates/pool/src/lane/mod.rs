@@ -40,7 +40,10 @@ impl Lane {
     /// Serves an ordinary request from the lane's own free ranges, if they can.
     #[inline(always)]
     pub fn hit(&self, request: Request, by_address: bool) -> Option<Block> {
-        if !(1..LARGEST_REQUEST).contains(&request.bytes) || request.alignment > ALIGNMENT {
+        if !(1..LARGEST_REQUEST).contains(&request.bytes)
+            || request.alignment > ALIGNMENT
+            || request.one_piece
+        {
             return None;
         }
         let len = ALIGNMENT.round_down(request.bytes + ALIGNMENT.get() - 1);

@@ -9,7 +9,7 @@ mod pages;
 mod views;
 
 pub use free_map::{FreeMap, cut};
-pub use pages::Pages;
+pub use pages::{Mode, Pages};
 pub use views::{View, ViewUsers, Views};
 use vramkit_core::DevicePtr;
 

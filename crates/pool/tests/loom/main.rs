@@ -12,3 +12,4 @@ mod graphs;
 mod misses;
 mod scene;
 mod trims;
+mod visitors;

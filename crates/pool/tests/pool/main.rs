@@ -9,3 +9,4 @@ mod placement;
 mod rig;
 mod shadow;
 mod streams;
+mod visitors;

@@ -183,9 +183,8 @@ fn only_live_blocks_can_be_freed() {
         gone.iter().flat_map(|&ptr| [(&stream, ptr), (&user, ptr)]).chain([(&stranger, live.ptr)])
     {
         // SAFETY: the address names no block of that pool.
-        assert!(
-            matches!(unsafe { lane.lane().free(ptr) }, Err(Error::UnknownBlock(named)) if named == ptr)
-        );
+        let freed = unsafe { lane.lane().free(ptr) };
+        assert!(matches!(freed, Err(Error::UnknownBlock(named)) if named == ptr));
         assert!(matches!(lane.lane().record_use(ptr), Err(Error::UnknownBlock(_))));
     }
     assert_eq!(stream.lane().allocate(Request::new(0)).unwrap(), DevicePtr::NULL);

@@ -98,7 +98,7 @@ fn check(limit: Option<u64>, lag: Lag, plain: bool, calls: Vec<Call>) {
         }
         rig.device.assert_no_faults();
         assert!(rig.device.counters().peak_held_bytes <= limit.unwrap_or(u64::MAX));
-        if live.len() % 4 == 0 {
+        if live.len().is_multiple_of(4) {
             // Not at every call, as reading the figures also makes the pool catch up.
             assert_eq!(rig.pool.usage().live, live.iter().map(|live| live.granted).sum());
             rig.held();

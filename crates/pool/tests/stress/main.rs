@@ -5,12 +5,14 @@
 #![cfg(not(loom))]
 
 mod host_memory;
+mod visitor;
 mod worker;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
-use vramkit_core::{RawStream, Stream};
+use visitor::Registry;
+use vramkit_core::{Allocator, RawStream, Stream};
 use vramkit_pool::Pool;
 use vramkit_sim::{Call, Lag, Objects, SimDevice};
 use worker::{LIMIT, Tally, Worker, World};
@@ -33,6 +35,8 @@ fn nothing_is_corrupted_and_nothing_leaks() {
     let builtin = [RawStream::LEGACY, RawStream::PER_THREAD]
         .map(|raw| unsafe { Stream::from_raw(pool.clone(), raw) });
     let common = builtin.into_iter().chain([pool.stream()]).map(Result::unwrap).collect();
+    let registry = Arc::new(Registry::default());
+    pool.add_visitor(registry.clone()).unwrap();
     let world = World { device: device.clone(), pool, common, exchange: Mutex::default() };
 
     // A stream that the driver refuses to destroy would count as a leak that nobody can mend.
@@ -83,8 +87,11 @@ fn nothing_is_corrupted_and_nothing_leaks() {
     world.pool.set_limit(Some(LIMIT)).unwrap();
     world.pool.trim().unwrap();
     assert_eq!(world.pool.usage().live, 0);
+    registry.stop_refusing();
     world.common[0].zeroed::<u8>(LIMIT as usize).unwrap();
+    assert_eq!(registry.regions(), device.counters().objects.mappings);
     drop(world);
+    assert_eq!(registry.regions(), 0);
     device.assert_no_faults();
     assert_eq!((device.counters().objects, device.counters().held_bytes), (Objects::default(), 0));
 }

@@ -185,7 +185,7 @@ impl<'a> Worker<'a> {
                 self.tally.blocks += 1;
                 Some(Block { ptr, bytes, stream: stream.clone(), value: self.below(256) as u8 })
             }
-            Err(Error::OutOfMemory(_) | Error::Device(_)) => {
+            Err(Error::OutOfMemory(_) | Error::Device(_) | Error::Refused(_)) => {
                 self.tally.refusals += 1;
                 None
             }

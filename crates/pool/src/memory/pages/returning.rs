@@ -1,0 +1,103 @@
+//! Giving mappings and memory back to a driver that may fail at any call.
+
+use vramkit_core::{DevicePtr, DeviceResult, RawPage};
+use vramkit_heap::Span;
+
+use super::Pages;
+use crate::memory::{View, address};
+
+/// A page that is of no further use, and that the driver has not yet taken back.
+pub struct Leftover {
+    pub span: Span,
+    /// `None` for a plain allocation.
+    pub handle: Option<RawPage>,
+    pub mapped: bool,
+}
+
+impl Pages {
+    /// Unmaps what is left of a view. It may be called again after a failure.
+    ///
+    /// # Safety
+    ///
+    /// No block is in the view, and all work that used it has ended.
+    pub unsafe fn unmap_view(&mut self, view: &View) -> DeviceResult<()> {
+        for page in Vec::from_iter(view.runs.iter().flat_map(|&run| self.pages_in(run))) {
+            // SAFETY: the caller's promise.
+            unsafe { self.unmap_aliases(page, view.span) }?;
+        }
+        self.addresses.give_back(view.span);
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// No block is in the aliases of `page` that lie `within`, and their work has ended.
+    unsafe fn unmap_aliases(&mut self, page: Span, within: Span) -> DeviceResult<()> {
+        let aliases = &mut self.pages.get_mut(&page.start).expect("the page is held").aliases;
+        while let Some(index) = aliases.iter().position(|&at| within.covers(Span::new(at, 1))) {
+            let alias = DevicePtr(aliases[index]);
+            self.visitors.unmapping(alias);
+            // SAFETY: the caller's promise; an alias is one whole mapping.
+            unsafe { self.device.unmap(alias, page.len()) }?;
+            aliases.swap_remove(index);
+        }
+        Ok(())
+    }
+
+    /// Gives a page back. After a failure it may still be [at its home](Self::has), but in no view.
+    ///
+    /// # Safety
+    ///
+    /// No block is in the page, and all work that used it has ended.
+    pub unsafe fn release(&mut self, span: Span) -> DeviceResult<()> {
+        // SAFETY: the caller's promise covers every address of the page.
+        unsafe { self.unmap_aliases(span, Span::new(0, u64::MAX)) }?;
+        let handle = self.pages.remove(&span.start).and_then(|page| page.handle);
+        self.visitors.unmapping(address(span.start));
+        self.give_up(Leftover { span, handle, mapped: true })
+    }
+
+    pub fn has(&self, page: Span) -> bool {
+        self.pages.contains_key(&page.start)
+    }
+
+    pub(super) fn give_up(&mut self, mut page: Leftover) -> DeviceResult<()> {
+        let (at, len) = (address(page.span.start), page.span.len());
+        // SAFETY: no work uses a leftover, and each step that succeeds is not made again.
+        let mut steps = || unsafe {
+            let Some(handle) = page.handle else { return self.device.free_plain(at) };
+            if page.mapped {
+                self.device.unmap(at, len)?;
+                page.mapped = false;
+                self.addresses.give_back(page.span);
+            }
+            self.device.release_page(handle)
+        };
+        steps().map(|()| self.held -= len).inspect_err(|_| self.leftovers.push(page))
+    }
+
+    /// Tries again to give back what the driver failed to take.
+    pub fn retry_leftovers(&mut self) {
+        for page in std::mem::take(&mut self.leftovers) {
+            let _ = self.give_up(page);
+        }
+    }
+
+    /// Gives back every page and address, as far as the driver lets it.
+    ///
+    /// # Safety
+    ///
+    /// All work that used the memory has ended, and none will follow.
+    pub unsafe fn release_all(&mut self) {
+        // Nobody would try a second time, so this does.
+        for _ in 0..2 {
+            for page in Vec::from_iter(self.pages_in(Span::new(0, u64::MAX))) {
+                // SAFETY: the caller's promise.
+                let _ = unsafe { self.release(page) };
+            }
+            self.retry_leftovers();
+        }
+        // SAFETY: the addresses are this device's, and nothing follows.
+        unsafe { self.addresses.release(&*self.device) };
+    }
+}
