@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["vramkit-heap"],
     &["vramkit-core"],
     &["vramkit-cuda", "vramkit-sim"],
-    &["vramkit-check", "vramkit-pool", "vramkit-scratch"],
+    &["vramkit-check", "vramkit-pool", "vramkit-scoped", "vramkit-scratch", "vramkit-track"],
     &["vramkit-trace"],
     &["vramkit"],
     &["vramkit-capi", "vramkit-cli"],

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 
 use crate::{Alignment, Allocator, Block, Device, DevicePtr, Error, Pod, Request, Result, Stream};
 
@@ -27,9 +28,23 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
         let Some(bytes) = (len as u64).checked_mul(size_of::<T>() as u64) else {
             return Err(too_long(len, size_of::<T>()));
         };
-        let request = Request::new(bytes).aligned(Alignment::of::<T>());
+        Self::allocate(stream, len, Request::new(bytes).aligned(Alignment::of::<T>()))
+    }
+
+    /// `request` has the size and the alignment of `len` elements.
+    #[inline]
+    pub(crate) fn allocate(stream: &Stream<A>, len: usize, request: Request) -> Result<Self> {
         let block = stream.allocator().allocate(stream.lane(), request)?;
         Ok(Self { block, len, stream: stream.clone(), elements: PhantomData })
+    }
+
+    /// The same memory, as bytes.
+    #[inline]
+    pub fn into_bytes(self) -> Buffer<u8, A> {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: `this` is never dropped, so its stream moves to the new buffer with its block.
+        let stream = unsafe { std::ptr::read(&this.stream) };
+        Buffer { block: this.block, len: this.len * size_of::<T>(), stream, elements: PhantomData }
     }
 
     /// The number of elements.
@@ -93,31 +108,25 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
 
     /// Overwrites the elements with as many `values`, and waits for the copy.
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
-        let (stream, bytes) = (self.stream.raw(), self.bytes_of(values)?);
-        self.stream.run_and_wait(|device| match bytes {
-            0 => Ok(()),
-            // SAFETY: both ranges are `bytes` long, and stay borrowed until the copy has ended.
-            _ => unsafe { device.upload(stream, values.as_ptr().cast(), self.ptr(), bytes) },
-        })
+        self.check_len(values)?;
+        // SAFETY: the block holds as many elements, and is live while it is borrowed.
+        unsafe { self.stream.write(values, self.ptr()) }
     }
 
     /// Copies the elements into as many `values`, after the work queued on the buffer's stream.
     pub fn copy_to_slice(&self, values: &mut [T]) -> Result<()> {
-        self.bytes_of(values)?;
+        self.check_len(values)?;
         // SAFETY: the block holds as many elements, and is live while it is borrowed.
         unsafe { self.stream.read(self.ptr(), values) }
     }
 
     /// A copy of the elements, after the work queued on the buffer's stream.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut values = bytemuck::allocation::try_zeroed_vec(self.len).map_err(|()| {
-            Error::invalid(format!("the host has no room for {} bytes", self.bytes()))
-        })?;
-        self.copy_to_slice(&mut values)?;
-        Ok(values)
+        // SAFETY: the block holds as many elements, and is live while it is borrowed.
+        unsafe { self.stream.read_vec(self.ptr(), self.len) }
     }
 
-    fn bytes_of(&self, values: &[T]) -> Result<u64> {
+    fn check_len(&self, values: &[T]) -> Result<()> {
         if values.len() != self.len {
             return Err(Error::invalid(format!(
                 "the slice has {} elements, the buffer {}",
@@ -125,7 +134,7 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
                 self.len
             )));
         }
-        Ok(self.bytes())
+        Ok(())
     }
 }
 

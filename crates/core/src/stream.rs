@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Allocator, Block, Buffer, Capture, Device, DevicePtr, DeviceResult, Error, PinHost, Pinned,
-    Pod, RawStream, Result, drop_when,
+    Pod, RawStream, Request, Result, drop_when,
 };
 
 /// A queue of device work, with the allocator that serves it.
@@ -111,6 +111,13 @@ impl<A: Allocator> Stream<A> {
         Buffer::new(self, len)
     }
 
+    /// A buffer of unspecified bytes, for a request with more conditions, such as an alignment.
+    #[inline]
+    pub fn request(&self, request: Request) -> Result<Buffer<u8, A>> {
+        let len = request.bytes.try_into().map_err(|_| Error::invalid("the size is too large"))?;
+        Buffer::allocate(self, len, request)
+    }
+
     /// A buffer of `len` zeroed elements. The host does not wait.
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T, A>> {
         let mut buffer = self.unspecified(len)?;
@@ -144,7 +151,7 @@ impl<A: Allocator> Stream<A> {
         // SAFETY: the caller's promise is passed on.
         let declare = |&block| unsafe { self.allocator().record_use(user.lane(), block) };
         blocks.iter().try_for_each(declare)?;
-        if user.follow(self)? {
+        if user != self && user.follow(self)? {
             // The user has only now joined a capture, whose graph must keep the blocks too.
             blocks.iter().try_for_each(declare)?;
         }
@@ -204,6 +211,34 @@ impl<A: Allocator> Stream<A> {
         })
     }
 
+    /// Like [`read`](Self::read), into a new vector of `len` elements.
+    ///
+    /// # Safety
+    ///
+    /// As for `read`.
+    pub unsafe fn read_vec<T: Pod>(&self, from: DevicePtr, len: usize) -> Result<Vec<T>> {
+        let mut values = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+            let bytes = len.saturating_mul(size_of::<T>());
+            Error::invalid(format!("the host has no room for {bytes} bytes"))
+        })?;
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.read(from, &mut values) }?;
+        Ok(values)
+    }
+
+    /// Copies `values` to the memory at `to` after the work queued so far, and waits for that.
+    ///
+    /// # Safety
+    ///
+    /// The memory is mapped for as many elements, and this stream may write it.
+    pub unsafe fn write<T: Pod>(&self, values: &[T], to: DevicePtr) -> Result<()> {
+        self.run_and_wait(|device| match size_of_val(values) as u64 {
+            0 => Ok(()),
+            // SAFETY: both ranges are `bytes` long, and stay borrowed until the copy has ended.
+            bytes => unsafe { device.upload(self.raw(), values.as_ptr().cast(), to, bytes) },
+        })
+    }
+
     /// This stream's device, if `other` is the same one.
     pub(crate) fn device_shared_with(&self, other: &A::Device) -> Result<&A::Device> {
         let device = self.device()?;
@@ -243,6 +278,16 @@ impl<A: Allocator> Clone for Stream<A> {
         Self(self.0.clone())
     }
 }
+
+/// A stream equals its clones.
+impl<A: Allocator> PartialEq for Stream<A> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<A: Allocator> Eq for Stream<A> {}
 
 impl<A: Allocator> fmt::Debug for Stream<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -32,6 +32,12 @@ impl<T> SpinLock<T> {
         }
     }
 
+    /// The value, without the lock.
+    #[inline]
+    pub fn into_inner(self) -> T {
+        self.value.into_inner()
+    }
+
     /// Waits for the lock.
     #[inline]
     pub fn lock(&self) -> SpinGuard<'_, T> {
