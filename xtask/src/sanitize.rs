@@ -1,6 +1,7 @@
 //! `cargo xtask sanitize`: the tests under AddressSanitizer or ThreadSanitizer.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,6 +11,9 @@ use crate::cargo;
 
 /// The C programs are built by a compiler that has no copy of rustc's sanitizer runtime.
 const SKIPPED_TESTS: &str = "c_program";
+
+/// Parts of the names of tests that leak on purpose. After a fork, a drop must forget all it holds.
+const EXPECTED_LEAKS: &str = "leak:_a_fork_\nleak:leaks_are_listed\n";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sanitizer {
@@ -43,7 +47,12 @@ pub fn run(sanitizer: Sanitizer, arguments: &[OsString]) -> Result<()> {
     // Libraries that the tests load find the sanitizer's runtime among the program's exports.
     test.env("RUSTFLAGS", format!("-Zsanitizer={name} -Clinker=cc -Clink-arg=-rdynamic"));
     test.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTC_BOOTSTRAP", "1");
-    test.env("CARGO_TARGET_DIR", target.join(format!("sanitize-{name}")));
+    let own_target = target.join(format!("sanitize-{name}"));
+    let suppressions = own_target.join("expected-leaks.txt");
+    fs::create_dir_all(&own_target)?;
+    fs::write(&suppressions, EXPECTED_LEAKS)?;
+    test.env("LSAN_OPTIONS", format!("suppressions='{}'", suppressions.display()));
+    test.env("CARGO_TARGET_DIR", own_target);
     cargo::run(&mut test)
 }
 
