@@ -166,6 +166,7 @@ impl<D: Device> Direct<D> {
             room,
             largest_fit,
             usage: self.usage(),
+            holdings: Vec::new(),
         })
         .into()
     }

@@ -25,7 +25,17 @@ pub struct Label(Option<Arc<str>>);
 impl Label {
     /// The calling thread's label. Outside every scope it is the default, which is empty.
     pub fn current() -> Self {
-        CURRENT.try_with(|current| current.borrow().clone()).unwrap_or_default()
+        Self::with_current(Self::clone)
+    }
+
+    /// Lends the calling thread's label to `read`, which saves counting a reference.
+    ///
+    /// # Panics
+    ///
+    /// If `read` opens a scope or applies a label.
+    #[inline]
+    pub fn with_current<T>(mut read: impl FnMut(&Self) -> T) -> T {
+        CURRENT.try_with(|current| read(&current.borrow())).unwrap_or_else(|_| read(&Self(None)))
     }
 
     /// Runs `action` with `name` added to the thread's label.
@@ -51,8 +61,15 @@ impl Label {
     }
 
     /// The names of the scopes, outermost first, with `/` between them.
+    #[inline]
     pub fn as_str(&self) -> &str {
         self.0.as_deref().unwrap_or_default()
+    }
+
+    /// The label of the scope around this one, if there is one.
+    pub fn outer(&self) -> Option<Self> {
+        let (outer, _) = self.as_str().rsplit_once('/')?;
+        (!outer.is_empty()).then(|| Self(Some(outer.into())))
     }
 
     fn swap_with_current(&mut self) {

@@ -41,7 +41,7 @@ pub use graph_watch::GraphWatch;
 pub use handles::{DevicePtr, RawEvent, RawPage, RawStream};
 pub use label::Label;
 pub use later::drop_when;
-pub use out_of_memory::{OutOfMemory, Shortage, Usage};
+pub use out_of_memory::{Holding, OutOfMemory, Shortage, Usage};
 pub use pinned::{PinHost, Pinned, PinnedBuffer};
 pub use stream::Stream;
 pub use visitor::{Refusal, Region, RegionVisitor, VisitorId, Visitors};

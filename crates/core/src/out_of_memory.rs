@@ -2,6 +2,8 @@ use std::fmt;
 
 use bytesize::ByteSize;
 
+use crate::Label;
+
 /// Where an allocator's memory is, in bytes.
 ///
 /// `held` is the sum of `live`, `idle`, `stuck_in_pages`, `awaiting_work` and `kept_for_graphs`.
@@ -25,6 +27,29 @@ pub struct Usage {
     pub awaiting_work: u64,
     /// Freed, but private to a graph that may still run.
     pub kept_for_graphs: u64,
+}
+
+/// The live blocks that have one label.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Holding {
+    /// Their label.
+    pub label: Label,
+    /// How many they are.
+    pub blocks: u64,
+    /// Their bytes together.
+    pub bytes: u64,
+    /// The bytes of the largest.
+    pub largest: u64,
+}
+
+impl fmt::Display for Holding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} in ", self.label, ByteSize(self.bytes))?;
+        match self.blocks {
+            1 => f.write_str("1 block"),
+            blocks => write!(f, "{blocks} blocks of up to {}", ByteSize(self.largest)),
+        }
+    }
 }
 
 /// What ran out.
@@ -52,6 +77,8 @@ pub struct OutOfMemory {
     pub largest_fit: u64,
     /// Where the memory was.
     pub usage: Usage,
+    /// The labels with the most live bytes, largest first. Only a tracker fills this in.
+    pub holdings: Vec<Holding>,
 }
 
 impl OutOfMemory {
@@ -111,7 +138,11 @@ impl fmt::Display for OutOfMemory {
         }
         let fit = self.largest_fit;
         write!(f, "The largest request that would fit is {} ({fit} bytes). ", ByteSize(fit))?;
-        f.write_str(self.advice())
+        f.write_str(self.advice())?;
+        if !self.holdings.is_empty() {
+            f.write_str(" Most is live under:")?;
+        }
+        self.holdings.iter().try_for_each(|holding| write!(f, "\n  {holding}"))
     }
 }
 

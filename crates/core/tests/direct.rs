@@ -102,7 +102,8 @@ fn a_graph_may_outlive_the_allocator() {
 fn at_the_limit(usage: Usage) -> OutOfMemory {
     let full = 64 * MIB;
     let usage = Usage { limit: Some(full), held: full, peak_held: full, peak_live: full, ..usage };
-    OutOfMemory { requested: 8 * MIB, shortage: Shortage::Limit, room: 0, largest_fit: MIB, usage }
+    let (shortage, holdings) = (Shortage::Limit, Vec::new());
+    OutOfMemory { requested: 8 * MIB, shortage, room: 0, largest_fit: MIB, usage, holdings }
 }
 
 #[test]

@@ -63,7 +63,8 @@ impl Miss<'_> {
 
     pub(super) fn out_of_memory(&mut self, requested: u64, largest_fit: u64) -> Error {
         let (shortage, room, usage) = (self.shortage, self.room, self.central.usage());
-        Box::new(OutOfMemory { requested, shortage, room, largest_fit, usage }).into()
+        let holdings = Vec::new();
+        Box::new(OutOfMemory { requested, shortage, room, largest_fit, usage, holdings }).into()
     }
 
     /// The last resort: the host waits, and all that is idle goes back to the driver.
