@@ -98,6 +98,8 @@ fn a_graph_may_outlive_the_allocator() {
     let graph = gpu.end_capture(stream.raw()).unwrap();
     drop((stream, checked));
     graph.launch(RawStream::LEGACY).unwrap();
+    drop(graph);
+    gpu.finish_work();
     gpu.assert_no_faults();
     assert_eq!(findings.try_iter().count(), 0);
 }
