@@ -20,7 +20,7 @@ pub use crossbeam_utils::CachePadded;
 #[cfg(loom)]
 use loom as runtime;
 pub use map::{FastHash, Map};
-pub use queue::{Queue, Ring};
+pub use queue::Queue;
 pub use runtime::sync::{MutexGuard, atomic};
 pub use runtime::{thread, thread_local};
 pub use spin::{SpinGuard, SpinLock};

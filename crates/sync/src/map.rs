@@ -51,7 +51,10 @@ impl<K: Eq + Hash, V> Map<K, V> {
     /// Calls `read` with the value of `key`, if it has one.
     #[inline]
     pub fn with<R>(&self, key: &K, read: impl FnOnce(&V) -> R) -> Option<R> {
-        Some(read(&*self.entries().get(key)?))
+        #[cfg(not(loom))]
+        return self.entries.get(key).as_deref().map(read);
+        #[cfg(loom)]
+        return self.entries().get(key).map(read);
     }
 
     /// Calls `change` with the value of `key`, if it has one.

@@ -62,8 +62,9 @@ impl<T> SpinLock<T> {
         while self.locked.load(Relaxed) || !self.try_take() {
             match tries {
                 _ if cfg!(loom) => crate::thread::yield_now(),
-                0..64 => std::hint::spin_loop(),
-                64..256 => std::thread::yield_now(),
+                // Each look takes the cache line from the holder, so the looks get rarer.
+                0..8 => (0..1 << tries).for_each(|_| std::hint::spin_loop()),
+                8..200 => std::thread::yield_now(),
                 // Yielding never reaches a holder of lower priority.
                 _ => std::thread::sleep(std::time::Duration::from_micros(50)),
             }

@@ -1,7 +1,7 @@
-//! What the map and the ring promise to one thread.
+//! What the map promises to one thread.
 #![cfg(not(loom))]
 
-use vramkit_sync::{Map, Ring};
+use vramkit_sync::Map;
 
 #[test]
 fn the_first_value_of_a_key_stays_unless_it_is_replaced() {
@@ -29,11 +29,4 @@ fn an_entry_leaves_only_when_the_closure_says_so() {
     assert_eq!(entries, [(1, 1)]);
     assert_eq!(map.remove_if(&1, release), Some(0));
     assert_eq!((map.remove(&1), map.is_empty()), (None, true));
-}
-
-#[test]
-fn a_full_ring_gives_up_its_oldest_item() {
-    let ring = Ring::new(2.try_into().unwrap());
-    assert_eq!([1, 2, 3].map(|item| ring.push(item)), [None, None, Some(1)]);
-    assert_eq!([ring.pop(), ring.pop(), ring.pop()], [Some(2), Some(3), None]);
 }
