@@ -5,6 +5,7 @@ use vramkit_core::Allocator;
 use vramkit_sync::{CachePadded, Mutex, SpinLock};
 
 use crate::ledger::Ledger;
+use crate::log::Clock;
 use crate::tracker::{LeakHook, Shared};
 use crate::{LiveBlocks, Tracker};
 
@@ -21,9 +22,10 @@ impl<A: Allocator> TrackerBuilder<A> {
         Self { inner, log_capacity: 0, on_leaks: None }
     }
 
-    /// Keeps a timed log of the newest `records` allocations and frees, at 32 bytes each.
+    /// Keeps a timed log of the newest `records` allocations and frees, at 24 bytes each.
     ///
-    /// The default is 0, which keeps no log and never reads the clock.
+    /// The default is 0, which keeps no log and never reads the clock. The first log of a process
+    /// calibrates the clock, which takes up to 200 ms.
     pub fn log(self, records: usize) -> Self {
         Self { log_capacity: records, ..self }
     }
@@ -39,7 +41,7 @@ impl<A: Allocator> TrackerBuilder<A> {
     pub fn build(self) -> Tracker<A> {
         Tracker(Arc::new(Shared {
             inner: self.inner,
-            is_timed: self.log_capacity > 0,
+            clock: (self.log_capacity > 0).then(Clock::start),
             ledger: CachePadded::new(SpinLock::new(Ledger::new(self.log_capacity))),
             writer: Mutex::new(None),
             on_leaks: self.on_leaks,

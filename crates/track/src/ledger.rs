@@ -2,15 +2,14 @@
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use slab::Slab;
 use vramkit_core::{Block, Label};
 
 use crate::labels::{LabelKey, Labels};
-use crate::log::LogBook;
+use crate::log::{Line, LogBook};
 use crate::tape::{Row, StreamKey, Tape};
-use crate::{LiveBlock, Record, Totals};
+use crate::{LiveBlock, Totals};
 
 /// A live block.
 #[derive(Clone, Copy)]
@@ -41,7 +40,7 @@ impl Entry {
 pub struct Call {
     pub stream: StreamKey,
     /// `None` if there is no log.
-    pub at: Option<Instant>,
+    pub ticks: Option<u64>,
 }
 
 pub struct Ledger {
@@ -171,8 +170,8 @@ impl Ledger {
 
     #[inline]
     fn note(&mut self, call: Call, id: u64, bytes: i64, row: impl FnOnce() -> Row) {
-        if let Some(at) = call.at {
-            self.log.push(Record { at, id, bytes });
+        if let Some(ticks) = call.ticks {
+            self.log.push(Line { ticks, id, bytes });
         }
         if let Some(tape) = &mut self.tape {
             tape.push(row());

@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
 
 use vramkit_core::{
     Alignment, Allocator, Block, Device, Error, Label, RawStream, RegionVisitor, Request, Result,
@@ -10,6 +9,7 @@ use vramkit_core::{
 use vramkit_sync::{CachePadded, Mutex, SpinLock};
 
 use crate::ledger::{Call, Ledger};
+use crate::log::Clock;
 use crate::tape::{StreamKey, TapeWriter};
 use crate::{LiveBlocks, Log, Totals, TrackerBuilder};
 
@@ -28,7 +28,8 @@ pub type LeakHook = Box<dyn FnOnce(LiveBlocks) + Send + Sync>;
 
 pub struct Shared<A: Allocator> {
     pub inner: A,
-    pub is_timed: bool,
+    /// `None` if there is no log.
+    pub clock: Option<Clock>,
     pub ledger: CachePadded<SpinLock<Ledger>>,
     /// Taken before the ledger's lock, and held from taking a tape to writing it, which keeps the
     /// tapes in order.
@@ -100,7 +101,8 @@ impl<A: Allocator> Tracker<A> {
 
     /// A copy of the log, which is empty unless [`TrackerBuilder::log`] asked for one.
     pub fn log(&self) -> Log {
-        self.view(|ledger| ledger.log.copy())
+        let book = self.view(|ledger| ledger.log.clone());
+        self.0.clock.as_ref().map(|clock| book.read(clock)).unwrap_or_default()
     }
 
     /// Fails in the child of a fork, where a lock may never open.
@@ -130,7 +132,7 @@ impl<A: Allocator> Tracker<A> {
 impl<A: Allocator> Shared<A> {
     #[inline]
     fn call(&self, lane: &TrackerLane<A>) -> Call {
-        Call { stream: StreamKey::of(lane.raw), at: self.is_timed.then(Instant::now) }
+        Call { stream: StreamKey::of(lane.raw), ticks: self.clock.as_ref().map(Clock::ticks) }
     }
 
     /// Changes the ledger, and writes the tape if that has filled it.
