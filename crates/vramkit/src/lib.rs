@@ -22,8 +22,11 @@
 //! |---|---|---|
 //! | `check` | The module `check`, which finds stray writes, double frees and leaks. | no |
 //! | `cuda` | The module `cuda`, `cuda_pool` and `cuda_pinned_pool`. It needs no toolkit. | yes |
+//! | `scoped` | The module `scoped`, which lays out many fields in one buffer. | no |
+//! | `scratch` | The module `scratch`, with budgets for temporary memory. | no |
 //! | `sim` | The module `sim`, a simulated GPU to test against. | yes |
 //! | `trace` | The module `trace`, which reads and replays allocation traces. | no |
+//! | `track` | The module `track`: peaks, labels and leaks. With `scratch`, `tracked_pool`. | no |
 
 pub use vramkit_align as align;
 #[cfg(feature = "check")]
@@ -33,15 +36,49 @@ pub use vramkit_core::*;
 pub use vramkit_cuda as cuda;
 pub use vramkit_heap as heap;
 pub use vramkit_pool::*;
+#[cfg(feature = "scoped")]
+pub use vramkit_scoped as scoped;
+#[cfg(feature = "scratch")]
+pub use vramkit_scratch as scratch;
 #[cfg(feature = "sim")]
 pub use vramkit_sim as sim;
 #[cfg(feature = "trace")]
 pub use vramkit_trace as trace;
+#[cfg(feature = "track")]
+pub use vramkit_track as track;
 
 /// A pool with default settings on the CUDA device with this ordinal.
 #[cfg(feature = "cuda")]
 pub fn cuda_pool(ordinal: u32) -> Result<Pool<cuda::CudaDevice>> {
     Pool::new(cuda::CudaDevice::new(ordinal)?)
+}
+
+/// A pool behind a tracker, and a budget of `scratch_bytes` that all operations share.
+///
+/// Scratch memory comes from the tracker's streams, so it is counted with the rest. For other
+/// settings, put the same three parts together from their builders.
+///
+/// ```
+/// # #[cfg(feature = "sim")] {
+/// let (pool, budget) = vramkit::tracked_pool(vramkit::sim::SimDevice::default(), 1 << 20)?;
+/// let stream = pool.stream()?;
+///
+/// let mut scratch = budget.scratch(&stream);
+/// scratch.allocate(4096)?;
+/// assert!(scratch.allocate(1 << 20).is_err());
+/// drop(scratch);
+///
+/// assert_eq!((pool.totals().peak, pool.totals().live), (4096, 0));
+/// pool.inner().trim()?;
+/// # }
+/// # Ok::<(), vramkit::Error>(())
+/// ```
+#[cfg(all(feature = "scratch", feature = "track"))]
+pub fn tracked_pool<D: Device>(
+    device: D,
+    scratch_bytes: u64,
+) -> Result<(track::Tracker<Pool<D>>, scratch::Budget)> {
+    Ok((track::Tracker::new(Pool::new(device)?), scratch::Budget::shared(scratch_bytes)))
 }
 
 /// A pool of pinned host memory for the CUDA device with this ordinal.
