@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo;
 
 /// `peers` is a package outside the workspace, and the others are programs of `vramkit-benches`.
-const BENCHMARKS: [&str; 3] = ["interfaces", "scaling", "peers"];
+const BENCHMARKS: [&str; 4] = ["interfaces", "scaling", "tracking", "peers"];
 
 /// Runs the benchmark that the first argument names, or else all. The other arguments are theirs.
 pub fn run(arguments: &[OsString]) -> Result<()> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo::{self, cargo};
 use crate::layers;
 
-const LOOM_PACKAGES: &str = "-p vramkit-sync -p vramkit-pool";
+const LOOM_PACKAGES: &str = "-p vramkit-sync -p vramkit-pool -p vramkit-timing -p vramkit-track";
 /// The oldest supported, then either side of a change to cudarc's types.
 const CUDA_VERSIONS: [&str; 3] = ["12000", "13000", "13040"];
 

@@ -21,7 +21,7 @@ Usage: cargo xtask COMMAND
 
   replay [ARGS...]  Build the program for release and run `vramkit replay ARGS...`
   test [--quick]    Run every check, or only layers, rustfmt, clippy and the tests
-  bench [NAME] ...  Run the benchmarks, or one: interfaces, scaling or peers (each has --help)
+  bench [NAME] ...  Run the benchmarks, or one, such as interfaces or tracking (each has --help)
   sanitize KIND ... Run the tests under the address or thread sanitizer; the rest is cargo test's
   stress [COUNT]    Run the pool's stress test for COUNT operations, 100 million by default
   gpu-kit           Pack prebuilt tests, examples and benchmarks for a GPU machine";
