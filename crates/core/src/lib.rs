@@ -29,6 +29,7 @@ mod later;
 mod out_of_memory;
 mod pinned;
 mod stream;
+mod timed_events;
 mod visitor;
 
 pub use allocator::{Allocator, Block, Request};
@@ -44,5 +45,6 @@ pub use later::drop_when;
 pub use out_of_memory::{Holding, OutOfMemory, Shortage, Usage};
 pub use pinned::{PinHost, Pinned, PinnedBuffer};
 pub use stream::Stream;
+pub use timed_events::TimedEvents;
 pub use visitor::{Refusal, Region, RegionVisitor, VisitorId, Visitors};
 pub use vramkit_align::Alignment;

@@ -93,7 +93,7 @@ impl CudaDevice {
     }
 
     #[inline]
-    fn context(&self) -> &Context {
+    pub(crate) fn context(&self) -> &Context {
         &self.0.context
     }
 
@@ -229,10 +229,7 @@ unsafe impl Device for CudaDevice {
     }
 
     fn create_event(&self) -> DeviceResult<RawEvent> {
-        let (mut event, flags) = (null_mut(), CUevent_flags::CU_EVENT_DISABLE_TIMING as u32);
-        // SAFETY: the pointer is valid.
-        unsafe { self.context().enter(|| call!(self.driver(), cuEventCreate(&mut event, flags))) }?;
-        Ok(RawEvent(event as usize))
+        self.context().create_event(CUevent_flags::CU_EVENT_DISABLE_TIMING)
     }
 
     unsafe fn destroy_event(&self, event: RawEvent) -> DeviceResult<()> {

@@ -98,7 +98,8 @@ entry_points! {
     }
     our_own {
         cuGetErrorString(Status, *mut *const c_char);
-        // Every driver has this version, but cudarc leaves it out from CUDA 13 on.
+        // Every driver has these versions, but cudarc leaves them out from CUDA 13 on.
+        cuEventElapsedTime(*mut f32, CUevent, CUevent);
         cuStreamGetCaptureInfo_v2(
             CUstream, *mut CUstreamCaptureStatus, *mut u64, *mut CUgraph, *mut *const CUgraphNode,
             *mut usize

@@ -36,6 +36,7 @@ mod capture;
 mod context;
 mod device;
 mod driver;
+mod events;
 mod fork;
 mod pages;
 mod pinned;

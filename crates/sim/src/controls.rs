@@ -1,13 +1,13 @@
 //! What a test can do to a device beyond the `Device` trait. None of it counts as a driver call.
 
 use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
 
 use vramkit_core::{DevicePtr, DeviceResult, RawStream};
 
 use crate::addresses::Span;
 use crate::failure::{Failures, Trigger};
 use crate::machine::DeviceState;
-use crate::work::{Action, Work};
 use crate::{Call, CaptureMode, Counters, Fault, Graph, Lag, SimDevice};
 
 /// # Tenancy
@@ -47,9 +47,7 @@ impl SimDevice {
 
     /// Makes one launch on `stream` that uses no memory.
     pub fn launch(&self, stream: RawStream) {
-        let span = Span { at: DevicePtr::NULL, bytes: 0 };
-        let work = Work { device: self.index, span, action: Action::Touch };
-        let _reported = self.machine.control(|state| state.submit(stream, work));
+        self.launch_for(stream, Duration::ZERO);
     }
 }
 

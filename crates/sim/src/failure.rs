@@ -2,7 +2,7 @@ use vramkit_core::{DeviceError, DeviceErrorKind};
 
 macro_rules! calls {
     ($($call:ident => $owner:ident::$method:ident,)*) => {
-        /// A method of [`Device`](vramkit_core::Device) or [`PinHost`](vramkit_core::PinHost) that
+        /// A method of [`Device`](vramkit_core::Device), or of a trait that extends it, that
         /// reaches the driver.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -57,6 +57,8 @@ calls! {
     PinnableBytes => PinHost::pinnable_bytes,
     AllocatePinned => PinHost::allocate_pinned,
     FreePinned => PinHost::free_pinned,
+    CreateTimedEvent => TimedEvents::create_timed_event,
+    Elapsed => TimedEvents::elapsed,
 }
 
 impl Call {

@@ -35,6 +35,7 @@
 //!   and [`release`](SimDevice::release) say what kernels would do with a block.
 //! - **Graphs.** [`begin_capture`](SimDevice::begin_capture) records work into a [`Graph`], under
 //!   CUDA's rules for what ruins a capture.
+//! - **Time.** [`launch_for`](SimDevice::launch_for) queues work that timed events can measure.
 //! - **Trouble.** [Failed calls](SimDevice::fail_nth), [a fork](SimDevice::pretend_fork),
 //!   [a full device](SimDevice::set_foreign_bytes), and [a shutdown](SimDevice::shut_down).
 //!
@@ -43,8 +44,8 @@
 //!
 //! # The catch
 //!
-//! Calls take no simulated time, and all but `capture` and `check_process` share one lock. Work
-//! that races within one live block is the program's own business and is not reported.
+//! Other calls take no simulated time, and all but `capture` and `check_process` share one lock.
+//! Work that races within one live block is the program's own business and is not reported.
 
 mod addresses;
 mod backing;
@@ -65,6 +66,7 @@ mod pinned;
 mod range_map;
 mod streams;
 mod tenancy;
+mod timed_events;
 mod timeline;
 mod work;
 

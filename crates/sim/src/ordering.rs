@@ -1,6 +1,7 @@
 //! Events, and the waits of streams and of the host.
 
 use std::mem::take;
+use std::time::Duration;
 
 use vramkit_core::{DeviceResult, RawEvent, RawStream};
 
@@ -14,6 +15,9 @@ use crate::timeline::Launch;
 pub(crate) struct Event {
     device: usize,
     point: Point,
+    pub is_timed: bool,
+    /// The simulated time of its stream when it was last recorded.
+    pub time: Option<Duration>,
 }
 
 /// What an event stands for.
@@ -26,7 +30,8 @@ enum Point {
 impl State {
     pub fn create_event(&mut self, device: usize) -> RawEvent {
         let event = RawEvent(self.new_id() as usize);
-        self.events.insert(event, Event { device, point: Point::After(Clock::default()) });
+        let point = Point::After(Clock::default());
+        self.events.insert(event, Event { device, point, is_timed: false, time: None });
         self.objects(device).events += 1;
         event
     }
@@ -44,7 +49,9 @@ impl State {
             Some(branch) => Point::InCapture(branch),
             None => Point::After(self.queued_on(index)),
         };
-        self.own_event(device, event)?.point = point;
+        let time = Some(self.streams[index].time);
+        let event = self.own_event(device, event)?;
+        (event.point, event.time) = (point, time);
         Ok(())
     }
 
@@ -59,6 +66,8 @@ impl State {
                 });
                 self.devices[device].counters.stream_waits += u64::from(stalls);
                 self.follow(index, &work);
+                let time = self.events[&event].time.unwrap_or_default();
+                self.streams[index].time = self.streams[index].time.max(time);
                 Ok(())
             }
             (Point::InCapture(branch), own) if own.is_none_or(|own| own == branch.capture) => {
@@ -158,7 +167,7 @@ impl State {
         self.apply(ended);
     }
 
-    fn own_event(&mut self, device: usize, event: RawEvent) -> DeviceResult<&mut Event> {
+    pub fn own_event(&mut self, device: usize, event: RawEvent) -> DeviceResult<&mut Event> {
         let found = self.events.get_mut(&event).filter(|found| found.device == device);
         found.ok_or_else(|| self.faults.unknown(Handle::Event(event)))
     }

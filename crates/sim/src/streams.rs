@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::time::Duration;
 
 use vramkit_core::{DeviceResult, RawStream};
 
@@ -42,6 +43,8 @@ pub(crate) struct Stream {
     /// All that its next launch follows.
     pub clock: Clock,
     pub branch: Option<Branch>,
+    /// When its queued work ends, in simulated time.
+    pub time: Duration,
 }
 
 impl Stream {
@@ -72,7 +75,8 @@ impl Streams {
 
     fn add(&mut self, device: usize, kind: Kind, timeline: &mut Timeline) -> usize {
         let line = timeline.open_line();
-        let stream = Stream { device, kind, line, clock: Clock::default(), branch: None };
+        let (clock, branch, time) = Default::default();
+        let stream = Stream { device, kind, line, clock, branch, time };
         let index = self.destroyed.pop().unwrap_or(self.all.len());
         match self.all.get_mut(index) {
             Some(old) => *old = stream,

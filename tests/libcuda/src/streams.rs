@@ -1,9 +1,10 @@
 //! Streams and events.
 
+use cudarc::driver::sys::CUevent_flags::CU_EVENT_DISABLE_TIMING;
 use cudarc::driver::sys::CUresult::{
     CUDA_ERROR_INVALID_HANDLE, CUDA_ERROR_NOT_READY, CUDA_ERROR_NOT_SUPPORTED,
 };
-use vramkit_core::Device;
+use vramkit_core::{Device, TimedEvents};
 
 use crate::graphs::check_capture_modes;
 use crate::handles::Handle;
@@ -40,9 +41,20 @@ driver_calls! {
         unsafe { device.wait(stream, event.event().1) }?;
     }
 
-    fn cuEventCreate(out: Out<Handle>, _flags: u32) {
+    fn cuEventCreate(out: Out<Handle>, flags: u32) {
         let device = contexts::current()?;
-        out.write(Handle::new(device, device.create_event()?.0));
+        let event = match flags & CU_EVENT_DISABLE_TIMING as u32 {
+            0 => device.create_timed_event()?,
+            _ => device.create_event()?,
+        };
+        out.write(Handle::new(device, event.0));
+    }
+
+    fn cuEventElapsedTime(millis: Out<f32>, start: Handle, end: Handle) {
+        let ((device, start), (_, end)) = (start.event(), end.event());
+        check_capture_modes(device)?;
+        // SAFETY: the simulation checks every handle.
+        millis.write(1e3 * unsafe { device.elapsed(start, end) }?.as_secs_f32());
     }
 
     fn cuEventDestroy_v2(event: Handle) {

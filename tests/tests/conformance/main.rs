@@ -1,4 +1,4 @@
-//! The contracts of `Device` and `PinHost`, checked on each implementation.
+//! The contracts of `Device`, `PinHost` and `TimedEvents`, checked on each implementation.
 //!
 //! A case asserts only what must hold on a real GPU, where work may end at any moment.
 
@@ -8,6 +8,7 @@ mod opening;
 mod pinned;
 mod rig;
 mod streams;
+mod timed_events;
 
 macro_rules! suite {
     ($($module:ident::{$($case:ident),* $(,)?})*) => {
@@ -55,6 +56,10 @@ suite! {
         per_thread_work_outlives_its_thread,
         a_device_wide_wait_covers_every_stream,
         any_thread_may_make_any_call,
+    }
+    timed_events::{
+        times_follow_the_order_of_the_stream,
+        only_timed_and_recorded_events_have_a_time,
     }
     capture::{
         forked_streams_share_an_id_that_is_never_reused,

@@ -1,6 +1,6 @@
 //! What the cases need of a device beyond the `Device` trait.
 
-use vramkit_core::{DevicePtr, PinHost, RawPage, RawStream};
+use vramkit_core::{DevicePtr, PinHost, RawPage, RawStream, TimedEvents};
 use vramkit_cuda::CudaDevice;
 use vramkit_sim::{CaptureMode, Lag, Objects, SimDevice};
 use vramkit_tests::{cuda, on_driver};
@@ -8,7 +8,7 @@ use vramkit_tests::{cuda, on_driver};
 /// Launches a graph. Dropping it destroys the graph.
 pub type Graph = Box<dyn Fn(RawStream)>;
 
-pub trait Rig: PinHost + Clone {
+pub trait Rig: PinHost + TimedEvents + Clone {
     fn blocking_stream(&self) -> RawStream;
     fn begin(&self, stream: RawStream, mode: CaptureMode);
     fn end(&self, stream: RawStream) -> Option<Graph>;
