@@ -25,6 +25,14 @@ for program in tests/*; do
     esac
 done
 for program in examples/*; do run "$program" cuda; done
+# The first run starts with no cache, and the second must find everything in it.
+caches=$(mktemp -d) || exit 2
+for program in tuners/*; do
+    run "$program" --cache "$caches/timings"
+    run "$program" --cache "$caches/timings" --expect-cached
+done
+run bin/vramkit timings show "$caches/timings"
+rm -r "$caches"
 run bin/vramkit replay --device cuda:0
 for program in benches/*; do run "$program" --device cuda:0; done
 

@@ -19,9 +19,10 @@ struct Part {
     kind: &'static str,
 }
 
-const PARTS: [Part; 5] = [
+const PARTS: &[Part] = &[
     Part { folder: "tests", package: "vramkit-tests", targets: "--tests", kind: "test" },
     Part { folder: "examples", package: "vramkit", targets: "--examples", kind: "example" },
+    Part { folder: "tuners", package: "vramkit-tune", targets: "--examples", kind: "example" },
     Part { folder: "benches", package: "vramkit-benches", targets: "--bins", kind: "bin" },
     Part { folder: "bin", package: "vramkit-cli", targets: "--bins", kind: "bin" },
     // Tests look for shared libraries beside themselves, where cargo puts them.

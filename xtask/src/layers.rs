@@ -8,11 +8,11 @@ use crate::cargo::elements;
 /// From the lowest up.
 const LAYERS: &[&[&str]] = &[
     &["vramkit-align", "vramkit-sync"],
-    &["vramkit-heap"],
+    &["vramkit-heap", "vramkit-timing"],
     &["vramkit-core"],
     &["vramkit-cuda", "vramkit-sim"],
     &["vramkit-check", "vramkit-pool", "vramkit-scoped", "vramkit-scratch", "vramkit-track"],
-    &["vramkit-trace"],
+    &["vramkit-trace", "vramkit-tune"],
     &["vramkit"],
     &["vramkit-capi", "vramkit-cli"],
 ];
