@@ -7,6 +7,8 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 use clap::{Args, Parser};
 
+use crate::timings;
+
 /// GPU memory tools.
 #[derive(Debug, Parser)]
 #[command(name = "vramkit", version)]
@@ -14,6 +16,9 @@ pub enum Command {
     /// Run allocation traces through the pool, and show how much memory it held.
     #[command(after_help = "Exits with 1 if a trace does not fit, and with 2 on any other error.")]
     Replay(ReplayArguments),
+    /// Show, merge, import and prune caches of autotuning results.
+    #[command(subcommand)]
+    Timings(timings::Command),
 }
 
 #[derive(Debug, Args)]

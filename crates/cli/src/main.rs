@@ -7,6 +7,7 @@ mod outcome;
 mod replay;
 mod status;
 mod table;
+mod timings;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,7 @@ use crate::arguments::Command;
 fn main() -> ExitCode {
     match Command::parse() {
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Timings(command) => timings::run(&command),
     }
     .into()
 }

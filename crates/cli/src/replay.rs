@@ -17,7 +17,7 @@ use crate::outcome::Outcome;
 use crate::status::Status;
 use crate::{json, table};
 
-const CANNOT_PRINT: &str = "cannot print the results";
+pub const CANNOT_PRINT: &str = "cannot print the results";
 
 struct Job {
     name: String,

@@ -12,7 +12,7 @@ use crate::arguments::{DeviceChoice, ReplayArguments};
 use crate::outcome::Outcome;
 
 const WIDTH: u16 = 100;
-const STYLE: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('-'));
+pub const STYLE: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('-'));
 
 /// Writes nothing where there are no outcomes.
 pub fn write(

@@ -21,7 +21,7 @@ mod limits;
 mod lines;
 mod peers;
 mod replay;
-mod table;
+pub mod table;
 mod trace;
 mod trace_csv;
 

@@ -15,7 +15,7 @@ const SHOWN_VALUE_CHARS: usize = 40;
 
 /// Calls `each_row` for each row that is not blank, with its line and its cells in the order of
 /// `columns`.
-pub(crate) fn read_rows<const N: usize>(
+pub fn read_rows<const N: usize>(
     file: impl Read,
     limits: Limits,
     columns: [&'static str; N],
@@ -121,37 +121,42 @@ fn positions<const N: usize>(
 }
 
 /// One value of a row, without the space around it.
-pub(crate) struct Cell<'a> {
+#[derive(Debug)]
+pub struct Cell<'a> {
     column: &'static str,
     text: Cow<'a, str>,
 }
 
 impl Cell<'_> {
-    pub(crate) fn text(&self) -> Result<&str, Cause> {
+    /// The value, which must not be empty.
+    pub fn text(&self) -> Result<&str, Cause> {
         if self.text.is_empty() { Err(Cause::MissingValue(self.column)) } else { Ok(&self.text) }
     }
 
-    pub(crate) fn whole_number(&self) -> Result<u64, Cause> {
+    /// The value as a count.
+    pub fn whole_number(&self) -> Result<u64, Cause> {
         let text = self.text()?;
         // pandas writes `1024.0` in a column that has blanks. `1.000` may be a thousand, so it fails.
         let digits = text.strip_suffix(".0").or_else(|| text.strip_suffix(".00")).unwrap_or(text);
         digits.parse().map_err(|_| self.is_not("a whole number in plain digits, below 2^64"))
     }
 
-    pub(crate) fn decimal(&self) -> Result<f64, Cause> {
+    /// The value as a finite number that is not negative.
+    pub fn decimal(&self) -> Result<f64, Cause> {
         let number = self.text()?.parse().ok().filter(|&n: &f64| n.is_finite() && n >= 0.0);
         number.ok_or_else(|| self.is_not("a number such as 12.5"))
     }
 
     /// `None` for an empty cell, or else what `read` makes of it.
-    pub(crate) fn optional<T>(
+    pub fn optional<T>(
         &self,
         read: impl FnOnce(&Self) -> Result<T, Cause>,
     ) -> Result<Option<T>, Cause> {
         if self.text.is_empty() { Ok(None) } else { read(self).map(Some) }
     }
 
-    pub(crate) fn is_not(&self, expected: &'static str) -> Cause {
+    /// The error for a value that is not what is `expected`.
+    pub fn is_not(&self, expected: &'static str) -> Cause {
         let value = self.text.chars().take(SHOWN_VALUE_CHARS).collect();
         Cause::BadValue { column: self.column, value, expected }
     }
