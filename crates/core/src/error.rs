@@ -57,7 +57,8 @@ pub struct OverBudget {
     pub remaining: u64,
     /// The whole budget.
     pub limit: u64,
-    /// Whether operations share it, so that the request may fit once others have ended.
+    /// Whether the budget is one that operations share, and what the others hold is why so little
+    /// remains.
     pub shared: bool,
 }
 

@@ -6,7 +6,7 @@ use vramkit_core::{Allocator, Block, Capture, DevicePtr, Request, Result, Stream
 
 use crate::tally::{Fund, Tally};
 
-/// The temporary buffers of one operation. Get one from [`Budget::scratch`](crate::Budget::scratch).
+/// The temporary buffers of one operation, from [`Budget::scratch`](crate::Budget::scratch).
 ///
 /// Dropping it frees them all, after the work queued by then. The host does not wait, so drop it
 /// as soon as the operation is launched.
@@ -58,11 +58,11 @@ impl<'a, A: Allocator> Scratch<'a, A> {
         if self.band > 0 && self.stream.capture()? == Capture::None {
             return self.request_guarded(request);
         }
-        let stream = self.stream;
-        let allocate = || stream.allocator().allocate(stream.lane(), request);
-        let block = self.tally.spend(request.bytes, 0, allocate)?;
-        self.blocks.push(block);
-        Ok(block.ptr)
+        self.tally.spend(request.bytes, 0, || {
+            let block = self.stream.allocator().allocate(self.stream.lane(), request)?;
+            self.blocks.push(block);
+            Ok(block.ptr)
+        })
     }
 
     #[cold]

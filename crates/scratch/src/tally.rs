@@ -81,18 +81,29 @@ impl<F: Deref<Target = Fund>> Tally<F> {
         replaced: u64,
         allocate: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let own = self.limit - self.total;
-        if bytes > own {
-            return Err(refusal(bytes + replaced, own + replaced, self.limit, false));
+        if bytes > self.limit - self.total {
+            return Err(self.refusal(bytes, replaced, self.fund.as_deref().map(Fund::remaining)));
         }
         if let Some(fund) = &self.fund
             && let Err(remaining) = fund.take(bytes)
         {
-            return Err(refusal(bytes + replaced, remaining + replaced, fund.limit, true));
+            return Err(self.refusal(bytes, replaced, Some(remaining)));
         }
         // Counted first, so that the drop returns the bytes if the allocator panics.
         self.total += bytes;
         allocate().inspect_err(|_| self.refund(bytes))
+    }
+
+    /// Speaks of the tighter of the two limits, so that a request for what remains can succeed.
+    #[cold]
+    fn refusal(&self, bytes: u64, replaced: u64, in_fund: Option<u64>) -> Error {
+        let own = self.limit - self.total;
+        let (remaining, limit, shared) = match self.fund.as_deref().zip(in_fund) {
+            Some((fund, remaining)) if remaining < own => (remaining, fund.limit, true),
+            _ => (own, self.limit, false),
+        };
+        let (requested, remaining) = (bytes + replaced, remaining + replaced);
+        Box::new(OverBudget { requested, remaining, limit, shared }).into()
     }
 
     #[inline]
@@ -109,9 +120,4 @@ impl<F: Deref<Target = Fund>> Drop for Tally<F> {
     fn drop(&mut self) {
         self.refund(self.total);
     }
-}
-
-#[cold]
-fn refusal(requested: u64, remaining: u64, limit: u64, shared: bool) -> Error {
-    Box::new(OverBudget { requested, remaining, limit, shared }).into()
 }
