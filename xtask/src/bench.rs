@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo;
 
 /// `peers` is a package outside the workspace, and the others are programs of `vramkit-benches`.
-const BENCHMARKS: [&str; 4] = ["interfaces", "scaling", "tracking", "peers"];
+const BENCHMARKS: [&str; 7] =
+    ["interfaces", "scaling", "scratch", "slabs", "tracking", "timings", "peers"];
 
 /// Runs the benchmark that the first argument names, or else all. The other arguments are theirs.
 pub fn run(arguments: &[OsString]) -> Result<()> {

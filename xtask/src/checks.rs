@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo::{self, cargo};
 use crate::layers;
 
-const LOOM_PACKAGES: &str = "-p vramkit-sync -p vramkit-pool -p vramkit-timing -p vramkit-track";
+const LOOM_PACKAGES: &str = "-p vramkit-sync -p vramkit-pool -p vramkit-timing -p vramkit-track \
+    -p vramkit-scoped -p vramkit-scratch";
 /// The oldest supported, then either side of a change to cudarc's types.
 const CUDA_VERSIONS: [&str; 3] = ["12000", "13000", "13040"];
 

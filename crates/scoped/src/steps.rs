@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use vramkit_core::{Alignment, Allocator, Pod};
 use vramkit_sync::{Map, SpinLock};
 
-use crate::claims::Claims;
+use crate::claims::{Backing, Claims};
 use crate::shares::Shares;
 use crate::{Field, Result, Slab, SlabError};
 
@@ -124,6 +124,19 @@ impl<A: Allocator> Step<A> {
         len: usize,
         alignment: Alignment,
     ) -> Result<Field<T, A>> {
+        let (share, field) = self.take::<T>(id, len, alignment)?;
+        Ok(Field::new(share, field))
+    }
+
+    /// Inlined, its many errors would make the caller build the field in memory and copy it, which
+    /// takes longer than the claim.
+    #[inline(never)]
+    fn take<T: Pod>(
+        &self,
+        id: u64,
+        len: usize,
+        alignment: Alignment,
+    ) -> Result<(Shares<Backing<A>>, usize)> {
         let mut container = self.0.lock();
         let at = container.first_reaching(id)?;
         let Some(slab) = container.slabs.get_mut(at).filter(|slab| slab.id < id) else {
@@ -134,8 +147,7 @@ impl<A: Allocator> Step<A> {
             Some(share) => share,
             None => container.slabs.remove(at).claims.into_last(),
         };
-        drop(container);
-        Ok(Field::new(share, field))
+        Ok((share, field))
     }
 }
 
