@@ -25,8 +25,10 @@
 //! | `scoped` | The module `scoped`, which lays out many fields in one buffer. | no |
 //! | `scratch` | The module `scratch`, with budgets for temporary memory. | no |
 //! | `sim` | The module `sim`, a simulated GPU to test against. | yes |
+//! | `timing` | The module `timing`, a cache of autotuning results to share. | no |
 //! | `trace` | The module `trace`, which reads and replays allocation traces. | no |
 //! | `track` | The module `track`: peaks, labels and leaks. With `scratch`, `tracked_pool`. | no |
+//! | `tune` | The module `tune`, which autotunes on a device. It adds `scratch` and `timing`. | no |
 
 pub use vramkit_align as align;
 #[cfg(feature = "check")]
@@ -42,10 +44,14 @@ pub use vramkit_scoped as scoped;
 pub use vramkit_scratch as scratch;
 #[cfg(feature = "sim")]
 pub use vramkit_sim as sim;
+#[cfg(feature = "timing")]
+pub use vramkit_timing as timing;
 #[cfg(feature = "trace")]
 pub use vramkit_trace as trace;
 #[cfg(feature = "track")]
 pub use vramkit_track as track;
+#[cfg(feature = "tune")]
+pub use vramkit_tune as tune;
 
 /// A pool with default settings on the CUDA device with this ordinal.
 #[cfg(feature = "cuda")]
