@@ -104,6 +104,8 @@ fn a_bad_row_is_named_and_nothing_is_saved() {
         ("a,f32,fwd,0,yes,1e300,0", "`time_us` is \"1e300\""),
         ("a,f32,fwd,0,yes,1,-4", "`workspace_bytes` is \"-4\""),
         ("a,f32/x,fwd,0,yes,1,0", "`dtype` is \"f32/x\""),
+        ("a,f32,fwd,0,no\na,F32,fwd,1,no", "line 3: `dtype` is \"F32\", but must be spelled"),
+        ("a\0,f32,fwd,0,no", "control characters"),
         ("", "no row"),
     ] {
         let folder = Folder::with(&[("t.csv", &format!("{HEADER}{row}"))]);

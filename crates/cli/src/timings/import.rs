@@ -1,11 +1,12 @@
 //! Autotuning results from CSV.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use unicode_normalization::UnicodeNormalization;
 use vramkit_timing::{CandidateId, Outcome, Platform, Timings};
 use vramkit_trace::table::{Cell, read_rows};
 use vramkit_trace::{Cause, Limits};
@@ -22,8 +23,12 @@ pub fn read(path: &Path, platform: &Platform) -> Result<Timings> {
     ensure!(fits, "{name}: {}; import it in parts", Cause::TextTooLong(MAX_TEXT_BYTES));
 
     let mut problems = HashMap::<_, Vec<_>>::new();
+    let mut spellings: [Spellings; 4] = Default::default();
     let limits = Limits { text_bytes: MAX_TEXT_BYTES, ..Limits::default() };
     read_rows(file, limits, COLUMNS, |_, [layer, dtype, pass, id, supported, time, workspace]| {
+        for (cell, spellings) in [&layer, &dtype, &pass, &id].into_iter().zip(&mut spellings) {
+            spellings.check(cell)?;
+        }
         let key = [layer.text()?, key_part(&dtype)?, key_part(&pass)?].join("/");
         let outcome = match is_yes(&supported)? {
             true => Outcome::Timed { time: micros(&time)?, workspace: workspace.whole_number()? },
@@ -44,6 +49,31 @@ pub fn read(path: &Path, platform: &Platform) -> Result<Timings> {
 fn key_part<'a>(cell: &'a Cell<'_>) -> Result<&'a str, Cause> {
     let text = cell.text()?;
     if text.contains('/') { Err(cell.is_not("a name without `/`")) } else { Ok(text) }
+}
+
+/// The names in one column. A second spelling of one would split a problem in two, and count twice.
+#[derive(Default)]
+struct Spellings {
+    exact: HashSet<String>,
+    loose: HashSet<String>,
+}
+
+impl Spellings {
+    fn check(&mut self, cell: &Cell<'_>) -> Result<(), Cause> {
+        let name = cell.text()?;
+        if self.exact.contains(name) {
+            return Ok(());
+        }
+        if name.contains(char::is_control) {
+            return Err(cell.is_not("a name without control characters"));
+        }
+        let loose = String::from_iter(name.nfkc()).to_lowercase();
+        if !self.loose.insert(loose.trim_matches(['.', ',', '*', '`']).into()) {
+            return Err(cell.is_not("spelled exactly as on earlier lines"));
+        }
+        self.exact.insert(name.into());
+        Ok(())
+    }
 }
 
 fn is_yes(cell: &Cell<'_>) -> Result<bool, Cause> {
