@@ -39,13 +39,26 @@ macro_rules! entry_points {
             fn resolve(library: Library) -> DeviceResult<Self> {
                 Ok(Self {
                     // SAFETY: the field has the entry's signature, and `Self` keeps the library.
-                    $($name: *unsafe { library.get(concat!(stringify!($name), "\0")) }
-                        .map_err(|_| too_old(concat!("it lacks ", stringify!($name))))?,)*
+                    $($name: unsafe { find(&library, stringify!($name)) }?,)*
                     _library: library,
                 })
             }
         }
     };
+}
+
+/// # Safety
+///
+/// `F` is the type of the entry, and is not called once `library` is gone.
+unsafe fn find<F: Copy>(library: &Library, name: &str) -> DeviceResult<F> {
+    // CUDA 12.8 gave this one a successor with the same signature.
+    let successor = (name == "cuEventElapsedTime").then_some("cuEventElapsedTime_v2");
+    // SAFETY: the caller's promise.
+    let entry = |name| unsafe { library.get::<F>(name) }.ok().map(|symbol| *symbol);
+    successor
+        .and_then(entry)
+        .or_else(|| entry(name))
+        .ok_or_else(|| too_old(&format!("it lacks {name}")))
 }
 
 entry_points! {
