@@ -128,7 +128,7 @@ pub unsafe trait Allocator: Send + Sync + 'static {
     /// # Safety
     ///
     /// As for [`free`](Self::free).
-    #[inline]
+    #[inline(always)]
     unsafe fn discard(&self, lane: &Self::Lane, block: Block) {
         // SAFETY: the caller's promise is passed on, and still holds after a failure.
         unsafe {

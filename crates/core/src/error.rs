@@ -28,17 +28,20 @@ pub enum Error {
     UnknownBlock(DevicePtr),
     /// A [`RegionVisitor`](crate::RegionVisitor) refused a region.
     #[error("a region visitor refused the {0}")]
-    Refused(Box<str>),
+    Refused(Box<String>),
     /// An argument makes no sense; the text says which and why.
     #[error("{0}")]
-    Invalid(Box<str>),
+    Invalid(Box<String>),
 }
+
+// Two words travel in registers. A wider error makes each hit copy its result through memory.
+const _: () = assert!(size_of::<Error>() <= 16);
 
 impl Error {
     /// An [`Error::Invalid`] with this text.
     #[cold]
-    pub fn invalid(why: impl Into<Box<str>>) -> Self {
-        Self::Invalid(why.into())
+    pub fn invalid(why: impl Into<String>) -> Self {
+        Self::Invalid(Box::new(why.into()))
     }
 
     /// Whether the driver can never be called again: it has shut down, or the process has forked.

@@ -132,7 +132,7 @@ unsafe impl<D: Device> Allocator for Pool<D> {
         unsafe { PoolStream::open(self.clone(), stream) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocate(&self, lane: &PoolStream<D>, request: Request) -> Result<Block> {
         self.own(lane)?.allocate_block(request, false)
     }
@@ -141,7 +141,7 @@ unsafe impl<D: Device> Allocator for Pool<D> {
         self.own(lane)?.record_use_of(Key::of(block))
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn free(&self, lane: &PoolStream<D>, block: Block) -> Result<()> {
         self.own(lane)?.free_block(Key::of(block))
     }
