@@ -41,15 +41,14 @@ pub enum FormatError {
 const CUT_SHORT: FormatError = FormatError::Damaged("it is cut short");
 const MALFORMED: FormatError = FormatError::Damaged("its records are malformed");
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Body<'a> {
     /// Candidates' names and reasons for failure, which many problems share.
-    #[serde(borrow)]
     texts: Vec<&'a str>,
     sections: Vec<Section<'a>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Section<'a> {
     device: &'a str,
     library: &'a str,
@@ -148,29 +147,51 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Timings, FormatError> {
     if body.len() as u64 != length || checksum(body) != *sum {
         return Err(FormatError::Damaged("its contents do not match their checksum"));
     }
-    match postcard::take_from_bytes(body) {
-        Ok((body, [])) => assemble(body).ok_or(MALFORMED),
-        _ => Err(MALFORMED),
+    read_body(Reader(body)).ok_or(MALFORMED)
+}
+
+/// Reads a [`Body`] a piece at a time, as its lists would take as much memory again as the timings.
+#[derive(Clone, Copy)]
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    fn take<T: Deserialize<'a>>(&mut self) -> Option<T> {
+        let (value, rest) = postcard::take_from_bytes(self.0).ok()?;
+        self.0 = rest;
+        Some(value)
     }
 }
 
 /// Gives `None` where the parts contradict each other.
-fn assemble(body: Body<'_>) -> Option<Timings> {
-    let mut texts = Texts::new(&body.texts)?;
+fn read_body(mut body: Reader<'_>) -> Option<Timings> {
+    let mut texts = Texts::new(&body.take::<Vec<&str>>()?)?;
     let mut timings = Timings::new();
-    for Section { device, library, problems, records } in body.sections {
-        let mut table = Table::with_capacity_and_hasher(problems.len(), Default::default());
-        let mut records = &records[..];
-        for problem in &problems {
-            let outcomes = texts.outcomes(records.split_off(..problem.records)?)?;
-            table.insert(problem.key.into(), Results::of_distinct(outcomes, problem.tuned_at));
-        }
-        let is_sound = !table.is_empty() && table.len() == problems.len() && records.is_empty();
-        if !is_sound || timings.tables.insert(Platform::new(device, library), table).is_some() {
+    for _ in 0..body.take::<usize>()? {
+        let platform = Platform::new(body.take::<&str>()?, body.take::<&str>()?);
+        let table = read_table(&mut body, &mut texts)?;
+        if table.is_empty() || timings.tables.insert(platform, table).is_some() {
             return None;
         }
     }
-    Some(timings)
+    body.0.is_empty().then_some(timings)
+}
+
+fn read_table(body: &mut Reader<'_>, texts: &mut Texts) -> Option<Table> {
+    let count: usize = body.take()?;
+    let mut problems = *body;
+    // This finds the records, and checks the counts before memory is taken for them.
+    let records = (0..count)
+        .try_fold(0usize, |sum, _| sum.checked_add(body.take::<Problem<'_>>()?.records))?;
+    if body.take::<usize>()? != records || records > body.0.len() {
+        return None;
+    }
+    let mut table = Table::with_capacity_and_hasher(count, Default::default());
+    for _ in 0..count {
+        let Problem { key, tuned_at, records } = problems.take()?;
+        table.insert(key.into(), Results::of_distinct(texts.outcomes(body, records)?, tuned_at));
+    }
+    (table.len() == count).then_some(table)
 }
 
 struct Texts {
@@ -185,11 +206,15 @@ impl Texts {
         distinct.then(|| Self { all: texts.iter().map(|&t| (t.into(), 0)).collect(), problem: 0 })
     }
 
-    fn outcomes(&mut self, records: &[Record]) -> Option<Vec<(Outcome, CandidateId)>> {
+    fn outcomes(
+        &mut self,
+        body: &mut Reader<'_>,
+        count: usize,
+    ) -> Option<Vec<(Outcome, CandidateId)>> {
         self.problem += 1;
-        let mut outcomes = Vec::with_capacity(records.len());
-        for record in records {
-            let (name, outcome) = match *record {
+        let mut outcomes = Vec::with_capacity(count);
+        for _ in 0..count {
+            let (name, outcome) = match body.take()? {
                 Record::Failed { name, reason } => {
                     (name, Outcome::Failed(self.all.get(reason as usize)?.0.as_str().into()))
                 }

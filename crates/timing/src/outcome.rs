@@ -1,5 +1,6 @@
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 use smol_str::SmolStr;
@@ -7,32 +8,40 @@ use smol_str::SmolStr;
 /// The name of one way to solve a problem. It must mean the same in every process.
 ///
 /// Cloning allocates nothing. Shorter names come first, so that numbers are in their own order.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CandidateId(SmolStr);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct CandidateId {
+    /// A hash of the name. It comes first, so that unequal ids are told apart in one comparison.
+    pub(crate) fingerprint: u64,
+    name: SmolStr,
+}
 
 impl CandidateId {
+    fn new(name: SmolStr) -> Self {
+        Self { fingerprint: foldhash::quality::FixedState::default().hash_one(&*name), name }
+    }
+
     /// The name as text.
     #[inline]
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.name
     }
 }
 
 impl From<&str> for CandidateId {
     fn from(name: &str) -> Self {
-        Self(name.into())
+        Self::new(name.into())
     }
 }
 
 impl From<String> for CandidateId {
     fn from(name: String) -> Self {
-        Self(name.into())
+        Self::new(name.into())
     }
 }
 
 impl From<u64> for CandidateId {
     fn from(number: u64) -> Self {
-        Self(smol_str::format_smolstr!("{number}"))
+        Self::new(smol_str::format_smolstr!("{number}"))
     }
 }
 
@@ -53,6 +62,12 @@ impl Ord for CandidateId {
 impl PartialOrd for CandidateId {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+impl fmt::Debug for CandidateId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
     }
 }
 

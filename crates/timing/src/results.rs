@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::{CandidateId, Outcome};
+use crate::{Candidate, CandidateId, Outcome};
 
 /// A candidate that works.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,9 +17,11 @@ pub struct Choice {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Results {
     /// One for each candidate, by outcome and then by id, so the first that fits is the winner.
-    ranked: Vec<(Outcome, CandidateId)>,
+    ranked: Box<[(Outcome, CandidateId)]>,
     /// The least workspace of a candidate that has yet to run.
     least_untimed: Option<u64>,
+    /// The [`roster`] of the candidates.
+    roster: u64,
     /// Seconds since 1970.
     tuned_at: u32,
 }
@@ -46,7 +48,8 @@ impl Results {
             Outcome::Untimed { workspace } => Some(*workspace),
             _ => None,
         });
-        Self { ranked, least_untimed, tuned_at }
+        let roster = roster(ranked.iter().map(|(_, id)| id));
+        Self { ranked: ranked.into(), least_untimed, roster, tuned_at }
     }
 
     /// The same results, as if they were measured at `time`.
@@ -78,12 +81,31 @@ impl Results {
     /// Ties go to less workspace, then to the lower id.
     #[inline]
     pub fn fastest(&self, budget: u64) -> Option<Choice> {
+        let (id, time, workspace) = self.first_within(budget)?;
+        Some(Choice { id: id.clone(), time, workspace })
+    }
+
+    #[inline]
+    fn first_within(&self, budget: u64) -> Option<(&CandidateId, Duration, u64)> {
         self.ranked.iter().find_map(|(outcome, id)| match *outcome {
             Outcome::Timed { time, workspace } if workspace <= budget => {
-                Some(Choice { id: id.clone(), time, workspace })
+                Some((id, time, workspace))
             }
             _ => None,
         })
+    }
+
+    /// The winner's index, in the usual case that these are settled results for just these
+    /// candidates. It saves looking each of them up.
+    #[inline]
+    pub(crate) fn winner_among(&self, candidates: &[Candidate], budget: u64) -> Option<usize> {
+        let ids = candidates.iter().map(|candidate| &candidate.id);
+        if roster(ids) != self.roster || !self.is_settled(budget) {
+            return None;
+        }
+        let winner = self.first_within(budget)?.0.fingerprint;
+        let index = candidates.iter().position(|candidate| candidate.id.fingerprint == winner)?;
+        (candidates[index].workspace <= budget).then_some(index)
     }
 
     /// The fastest candidate that needs no workspace, for when none can be had.
@@ -103,6 +125,12 @@ impl Results {
             *self = Self::new(both, self.tuned_at.max(other.tuned_at));
         }
     }
+}
+
+/// A hash of a set of candidates, in any order.
+#[inline]
+fn roster<'a>(ids: impl Iterator<Item = &'a CandidateId>) -> u64 {
+    ids.fold(0, |sum, id| sum.wrapping_add(id.fingerprint))
 }
 
 fn seconds(time: SystemTime) -> u32 {

@@ -1,11 +1,13 @@
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
 
 use crate::format::{self, FormatError};
 use crate::{CandidateId, Miss, Outcome, Platform, Results};
 
-/// The problems of one platform, by key.
-pub(crate) type Table = HashMap<Box<str>, Results, foldhash::fast::RandomState>;
+/// The problems of one platform, by key. Its entries lie in a row, which makes loading quicker.
+pub(crate) type Table = IndexMap<Box<str>, Results, foldhash::fast::RandomState>;
 
 /// The results of any number of problems and platforms, as a plain value.
 ///

@@ -112,10 +112,11 @@ impl Tuner {
     ///
     /// `run` runs the candidate at an index once and gives its time. It is called only for
     /// candidates that fit and have no result, and must not tune the same key. When the cache has
-    /// the answer, nothing is allocated.
+    /// every candidate that fits, nothing is allocated.
     ///
     /// A candidate that fails or panics is left out. If its failure may pass, this tuner tries it
     /// again only when no other works; the next tuner tries it anew.
+    #[inline]
     pub fn tune(
         &self,
         key: &str,
@@ -123,27 +124,42 @@ impl Tuner {
         candidates: &[Candidate],
         run: impl FnMut(usize) -> Result<Duration, Failure>,
     ) -> Result<usize, TuneError> {
-        if let Some(index) = self.known(key, budget, candidates) {
-            return Ok(index);
+        match self.known(key, budget, candidates) {
+            Some(index) => Ok(index),
+            None => self.tune_in_turn(Problem { key, budget, candidates }, run),
         }
+    }
+
+    #[cold]
+    fn tune_in_turn(
+        &self,
+        problem: Problem<'_>,
+        run: impl FnMut(usize) -> Result<Duration, Failure>,
+    ) -> Result<usize, TuneError> {
+        let Problem { key, candidates, .. } = problem;
         let mut names = HashSet::new();
         if let Some(repeated) = candidates.iter().find(|candidate| !names.insert(&candidate.id)) {
             return Err(TuneError::RepeatedId(repeated.id.clone()));
         }
         let gate = self.gates.get_or_insert_with(key.into(), Arc::default, |gate| gate.clone());
         let _turn = gate.turn.lock();
-        let (problem, mut set_aside) =
-            (Problem { key, budget, candidates }, gate.set_aside.lock().clone());
+        let mut set_aside = gate.set_aside.lock().clone();
         let chosen = self.settle(Trial { tuner: self, problem, set_aside: &mut set_aside, run });
         *gate.set_aside.lock() = set_aside;
         chosen
     }
 
     /// What [`tune`](Self::tune) would give, if it has nothing to time. It waits for no tuning.
+    #[inline]
     pub fn known(&self, key: &str, budget: u64, candidates: &[Candidate]) -> Option<usize> {
-        let problem = Problem { key, budget, candidates };
+        let usual = || self.cache.with(key, |results| results?.winner_among(candidates, budget));
+        let usual = if self.deterministic { None } else { usual() };
+        usual.or_else(|| self.known_one_by_one(Problem { key, budget, candidates }))
+    }
+
+    fn known_one_by_one(&self, problem: Problem<'_>) -> Option<usize> {
         self.choose(problem, &SetAside::new()).or_else(|| {
-            let gate = self.gates.with(&key.into(), Arc::clone)?;
+            let gate = self.gates.with(&problem.key.into(), Arc::clone)?;
             self.choose(problem, &gate.set_aside.lock())
         })
     }

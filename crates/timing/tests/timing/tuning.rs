@@ -43,6 +43,18 @@ fn one_tuning_answers_smaller_budgets_and_a_larger_one_times_only_the_rest() {
 }
 
 #[test]
+fn a_hit_follows_the_caller_s_list_and_a_new_candidate_is_timed() {
+    let (tuner, mut candidates) = (tuner(), needing(&[0, 8, 0]));
+    assert_eq!(tuner.tune("k", 8, &candidates, |index| micros([9, 3, 6][index])), Ok(1));
+    candidates.swap(0, 1);
+    assert_eq!(tuner.tune("k", 8, &candidates, never), Ok(0));
+    candidates[0].workspace = 9;
+    assert_eq!(tuner.tune("k", 8, &candidates, never), Ok(2));
+    candidates[1].id = "new".into();
+    assert_eq!(tuner.tune("k", 9, &candidates, |_| micros(1)), Ok(1));
+}
+
+#[test]
 fn close_rivals_run_often_and_clear_losers_twice() {
     let mut runs = [0; 4];
     let run = |index: usize| {
