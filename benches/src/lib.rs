@@ -6,6 +6,7 @@
 mod contest;
 mod device;
 mod interface;
+mod lookups;
 mod pass;
 mod pooled;
 mod table;
@@ -14,6 +15,7 @@ mod traces;
 pub use contest::{Contestant, compare};
 pub use device::{DeviceChoice, DeviceOption};
 pub use interface::Interface;
+pub use lookups::{Lookup, compare_lookups, lookup_keys};
 pub use pooled::{Buffers, Pointers, Tokens, open_streams};
 pub use table::print_table;
 pub use traces::{NamedTrace, TraceOptions};
