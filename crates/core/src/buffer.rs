@@ -2,7 +2,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
-use crate::{Alignment, Allocator, Block, Device, DevicePtr, Error, Pod, Request, Result, Stream};
+use crate::{
+    Alignment, Allocator, Block, Capture, Device, DevicePtr, Error, Pod, Request, Result, Stream,
+};
 
 /// Elements in device memory, freed in stream order when this is dropped.
 ///
@@ -90,12 +92,12 @@ impl<T: Pod, A: Allocator> Buffer<T, A> {
         unsafe { self.stream.allocator().record_use(lane, self.block) }
     }
 
-    /// Sets every byte to `value`. The host does not wait.
+    /// Sets every byte to `value`. The host does not wait, and a graph that captures the fill
+    /// keeps the memory.
     pub fn fill_bytes(&mut self, value: u8) -> Result<()> {
         if self.bytes() > 0 {
-            if self.stream.allocator().device().info().host_memory {
-                // A graph may be capturing this fill, and must never repeat it under a later
-                // tenant's slice.
+            if self.stream.capture()? != Capture::None {
+                // The graph must never repeat this fill under a later tenant.
                 self.record_use(self.stream.lane())?;
             }
             // SAFETY: the range lies in the block, whose free follows this on the same stream.
@@ -149,7 +151,7 @@ impl<T: Pod, A: Allocator> Drop for Buffer<T, A> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the block came from this allocator and is freed only here. Safe methods queue
-        // work on its own stream alone, and `use_on` declared the others.
+        // work on its own stream alone, and have declared the other streams and the graphs.
         unsafe { self.stream.allocator().discard(self.stream.lane(), self.block) };
     }
 }

@@ -28,7 +28,14 @@ struct Open<A: Allocator> {
 enum Owner {
     This,
     Caller,
-    Other { _stream: Arc<dyn Send + Sync> },
+    Other { _stream: Arc<dyn Send + Sync>, is_callers: bool },
+}
+
+impl Owner {
+    /// Whether the stream may be destroyed as soon as its handles are dropped.
+    fn is_caller(&self) -> bool {
+        matches!(self, Self::Caller | Self::Other { is_callers: true, .. })
+    }
 }
 
 impl<A: Allocator> Stream<A> {
@@ -79,7 +86,9 @@ impl<A: Allocator> Stream<A> {
         self.device_shared_with(allocator.device().gpu())?;
         // SAFETY: the stream is of the allocator's device, and `Open` drops its owner last.
         let lane = unsafe { allocator.open(self.raw()) }?;
-        Ok(Stream::wrap(allocator, lane, self.raw(), Owner::Other { _stream: self.0.clone() }))
+        let owner =
+            Owner::Other { _stream: self.0.clone(), is_callers: self.0.0.owner.is_caller() };
+        Ok(Stream::wrap(allocator, lane, self.raw(), owner))
     }
 
     fn wrap(allocator: A, lane: A::Lane, raw: RawStream, owner: Owner) -> Self {
@@ -310,7 +319,7 @@ impl<A: Allocator> Drop for Handle<A> {
         let open = unsafe { ManuallyDrop::take(&mut self.0) };
         // An allocator cannot mark the end of a capturing stream's work. A caller's stream must be
         // closed now all the same, as the caller may destroy it next.
-        if matches!(open.owner, Owner::This) && open.is_capturing() {
+        if !open.owner.is_caller() && open.is_capturing() {
             drop_when(open, |open| !open.is_capturing());
         }
     }

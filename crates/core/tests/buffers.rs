@@ -1,6 +1,8 @@
 //! `Stream` and `Buffer`, over the direct allocator on a device whose work lags.
 
-use vramkit_core::{Device, DeviceErrorKind, DevicePtr, Direct, Error, RawStream, Stream};
+use std::sync::Arc;
+
+use vramkit_core::{Device, DeviceErrorKind, DevicePtr, Direct, Error, Pinned, RawStream, Stream};
 use vramkit_sim::{Call, CaptureMode, FRESH_BYTE, Lag, Objects, SimDevice};
 
 type SimStream = Stream<Direct<SimDevice>>;
@@ -236,4 +238,37 @@ fn a_wait_that_would_ruin_a_capture_is_refused() {
     assert_invalid(first.wait_for(&second), "during a graph capture");
     assert_invalid(legacy.wait_for(&second), "during a graph capture");
     assert!([first, second].iter().all(|stream| device.end_capture(stream.raw()).is_ok()));
+}
+
+#[test]
+fn a_graph_that_captured_a_fill_keeps_the_buffer() {
+    let (device, stream) = lagging();
+    let mut buffer = stream.zeroed::<u8>(4).unwrap();
+    device.begin_capture(stream.raw(), CaptureMode::Global).unwrap();
+    buffer.fill_bytes(1).unwrap();
+    let graph = device.end_capture(stream.raw()).unwrap();
+    drop(buffer);
+    assert_eq!(stream.allocator().usage().kept_for_graphs, 4);
+    graph.launch(stream.raw()).unwrap();
+    stream.synchronize().unwrap();
+    device.assert_no_faults();
+}
+
+#[test]
+fn a_pinned_handle_outlasts_a_capture_unless_the_stream_is_the_callers() {
+    let (device, own) = lagging();
+    // SAFETY: `own` is dropped last.
+    let adopted = unsafe { Stream::from_raw(own.allocator().clone(), own.raw()) }.unwrap();
+    for (stream, lingers) in [(&own, true), (&adopted, false)] {
+        let allocator = Arc::new(Direct::new(Pinned::new(device.clone())));
+        let pinned = stream.pinned(allocator.clone()).unwrap();
+        device.begin_capture(stream.raw(), CaptureMode::Global).unwrap();
+        drop(pinned);
+        assert_eq!(Arc::strong_count(&allocator) > 1, lingers);
+        drop(device.end_capture(stream.raw()).unwrap());
+        while Arc::strong_count(&allocator) > 1 {
+            std::thread::yield_now();
+        }
+    }
+    drop(adopted);
 }
