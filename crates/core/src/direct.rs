@@ -48,12 +48,19 @@ unsafe fn give_back(
     regions: &Mutex<Regions>,
     at: DevicePtr,
 ) -> DeviceResult<()> {
-    let mut regions = lock(regions);
-    regions.present.remove(&at);
-    regions.visitors.unmapping(at);
-    drop(regions);
+    let mut known = lock(regions);
+    let region = known.present.remove(&at);
+    known.visitors.unmapping(at);
+    drop(known);
     // SAFETY: the caller's promise.
-    unsafe { device.free_plain(at) }
+    unsafe { device.free_plain(at) }.inspect_err(|error| {
+        // The block is still live and may be used again, unless the driver has taken all with it.
+        if let Some(region) = region.filter(|_| error.kind() != DeviceErrorKind::ShutDown) {
+            let mut known = lock(regions);
+            known.present.insert(at, region);
+            let _ = known.visitors.mapped(region);
+        }
+    })
 }
 
 #[derive(Debug, Default)]

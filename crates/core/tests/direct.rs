@@ -1,9 +1,12 @@
 //! The direct allocator through the raw interface, and the out-of-memory report.
 
+use std::sync::{Arc, Mutex};
+
 use vramkit_core::{
-    Alignment, Allocator, Block, Direct, Error, OutOfMemory, Request, Shortage, Stream, Usage,
+    Alignment, Allocator, Block, Direct, Error, OutOfMemory, Refusal, Region, RegionVisitor,
+    Request, Shortage, Stream, Usage,
 };
-use vramkit_sim::{CaptureMode, Graph, Lag, SimDevice};
+use vramkit_sim::{Call, CaptureMode, Graph, Lag, SimDevice};
 
 const MIB: u64 = 1 << 20;
 
@@ -54,6 +57,38 @@ fn a_full_device_reports_a_request_that_then_fits() {
         assert!(text.contains("The device is full"), "{text}");
         stream.unspecified::<u8>(report.largest_fit as usize).unwrap();
     }
+}
+
+#[derive(Default)]
+struct Registered(Mutex<Vec<Region>>);
+
+impl RegionVisitor for Registered {
+    fn mapped(&self, region: Region) -> Result<(), Refusal> {
+        self.0.lock().unwrap().push(region);
+        Ok(())
+    }
+
+    fn unmapping(&self, region: Region) {
+        self.0.lock().unwrap().retain(|&known| known != region);
+    }
+}
+
+#[test]
+fn visitors_know_a_block_whose_free_has_failed() {
+    let (device, stream) = on_device_of(64 * MIB);
+    let (direct, lane) = (stream.allocator(), stream.lane());
+    let [early, late] = [(); 2].map(|()| Arc::new(Registered::default()));
+    let known = || [&early, &late].map(|visitor| visitor.0.lock().unwrap().len());
+    direct.add_visitor(early.clone()).unwrap();
+    let block = direct.allocate(lane, Request::new(1000)).unwrap();
+    device.fail_nth(Call::FreePlain, 1);
+    // SAFETY: the block came from this allocator.
+    assert!(unsafe { direct.free(lane, block) }.is_err());
+    direct.add_visitor(late.clone()).unwrap();
+    assert_eq!(known(), [1, 1]);
+    // SAFETY: the block is still live.
+    unsafe { direct.free(lane, block) }.unwrap();
+    assert_eq!(known(), [0, 0]);
 }
 
 /// A graph that fills a buffer, which is dropped in its capture.
