@@ -1,9 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use vramkit_core::{Allocator, Result};
+use vramkit_core::{Allocator, Result, complain};
 
-use crate::finding::complain;
 use crate::shared::Shared;
 use crate::{Checked, Finding};
 
@@ -23,7 +22,7 @@ pub struct CheckedBuilder<A> {
 
 impl<A: Allocator> CheckedBuilder<A> {
     pub(crate) fn new(inner: A) -> Self {
-        let report = Box::new(|finding: &Finding| complain(finding));
+        let report = Box::new(|finding: &Finding| complain!(Error, "{finding}"));
         Self {
             inner,
             settings: Settings { band: 512, quarantine: 64 << 20, scan: 1 << 20, report },

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use vramkit_core::{
     Alignment, Allocator, Block, Error, RawStream, RegionVisitor, Request, Result, Stream,
-    VisitorId,
+    VisitorId, Visitors,
 };
 
 use crate::shared::Shared;
@@ -13,6 +13,9 @@ use crate::{BlockInfo, CheckedBuilder, CheckedLane, Damage};
 ///
 /// A block is granted exactly the size that was asked for. Freeing or declaring one that is not
 /// live, though its address may be again, is [`Error::UnknownBlock`] and reaches nothing.
+///
+/// A region visitor may drop its buffers, but gets an error from [`check`](Self::check) and
+/// [`flush`](Self::flush).
 ///
 /// Clones share one allocator. When the last of them and of their streams is dropped, it inspects
 /// all blocks and reports those that are live as leaks.
@@ -47,6 +50,7 @@ impl<A: Allocator> Checked<A> {
     /// The host waits for the work queued on each block's streams, but not for graphs, nor for a
     /// stream that is capturing.
     pub fn check(&self) -> Result<Vec<Damage>> {
+        Visitors::check_not_visiting()?;
         self.shared()?.check()
     }
 

@@ -85,12 +85,3 @@ impl fmt::Display for Finding {
         }
     }
 }
-
-/// Logs an error, or prints it where no logger would show it.
-pub fn complain(what: impl fmt::Display) {
-    if log::log_enabled!(log::Level::Error) {
-        log::error!("{what}");
-    } else {
-        eprintln!("vramkit: {what}");
-    }
-}

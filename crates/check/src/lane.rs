@@ -85,11 +85,16 @@ impl<A: Allocator> CheckedLane<A> {
     }
 
     pub(crate) fn record_use(&self, block: Block) -> Result<()> {
-        let record = self.shared.live().get_mut(&block.ptr);
-        match record.filter(|record| record.block() == block) {
-            Some(mut record) => self.declare(&mut record),
-            None => Err(Error::UnknownBlock(block.ptr)),
-        }
+        let find = || {
+            let record = self.shared.live().get_mut(&block.ptr);
+            record.filter(|record| record.block() == block).ok_or(Error::UnknownBlock(block.ptr))
+        };
+        // The table is not locked meanwhile, as the inner allocator may run a visitor that uses it.
+        let mut copy = find()?.clone();
+        self.declare(&mut copy)?;
+        let mut record = find()?;
+        copy.users.into_iter().for_each(|user| record.add_user(user));
+        Ok(())
     }
 
     /// # Safety

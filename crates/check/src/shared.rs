@@ -4,13 +4,12 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use vramkit_core::{Allocator, DevicePtr, Error, Result, Stream};
-use vramkit_sync::Mutex;
+use vramkit_core::{Allocator, DevicePtr, Error, Result, Stream, Visitors, complain};
 use vramkit_sync::atomic::AtomicU64;
 use vramkit_sync::atomic::Ordering::Relaxed;
+use vramkit_sync::{Mutex, Queue};
 
 use crate::builder::Settings;
-use crate::finding::complain;
 use crate::order::{Driver, Work};
 use crate::quarantine::{Freed, Quarantine};
 use crate::record::Record;
@@ -42,6 +41,8 @@ pub struct Shared<A: Allocator> {
 struct Tables<A: Allocator> {
     live: DashMap<DevicePtr, Record>,
     quarantine: Mutex<Quarantine<A>>,
+    /// Freed blocks on their way to the quarantine.
+    arrivals: Queue<Freed>,
     unread: Mutex<Vec<Damage>>,
 }
 
@@ -49,8 +50,8 @@ impl<A: Allocator> Shared<A> {
     pub fn new(inner: A, settings: Settings) -> Result<Self> {
         let inner = Arc::new(inner);
         let quarantine = Mutex::new(Quarantine::new(Stream::new(inner.clone())?, settings.scan));
-        let (live, unread, last_id, released) = Default::default();
-        let tables = ManuallyDrop::new(Tables { live, quarantine, unread });
+        let (live, arrivals, unread, last_id, released) = Default::default();
+        let tables = ManuallyDrop::new(Tables { live, quarantine, arrivals, unread });
         Ok(Self { driver: Driver::of(inner.clone()), inner, settings, last_id, released, tables })
     }
 
@@ -81,16 +82,20 @@ impl<A: Allocator> Shared<A> {
     ///
     /// As for [`Quarantine::admit`].
     pub unsafe fn hold_back(&self, freed: Freed) {
+        self.tables.arrivals.push(freed);
+        // The quarantine frees under its lock, which may run a visitor or wait for one.
+        if Visitors::check_not_visiting().is_err() {
+            return;
+        }
         self.with_quarantine(|quarantine| {
             quarantine.revisit(REVISITS, &self.driver);
-            // SAFETY: the caller's promise is passed on.
-            unsafe { quarantine.admit(freed) };
             // The free itself has succeeded. What cannot leave now leaves at a later call.
             let _ = self.shrink(quarantine, self.settings.quarantine);
         });
     }
 
     pub fn flush(&self) -> Result<()> {
+        Visitors::check_not_visiting()?;
         self.with_quarantine(|quarantine| {
             quarantine.revisit(usize::MAX, &self.driver);
             self.shrink(quarantine, 0)
@@ -131,6 +136,10 @@ impl<A: Allocator> Shared<A> {
     /// Runs `action` under the lock, and reports what it has found outside it.
     fn with_quarantine<T>(&self, action: impl FnOnce(&mut Quarantine<A>) -> T) -> T {
         let mut quarantine = self.tables.quarantine.lock();
+        while let Some(freed) = self.tables.arrivals.pop() {
+            // SAFETY: the caller of `hold_back` has promised this.
+            unsafe { quarantine.admit(freed) };
+        }
         let result = action(&mut quarantine);
         let found = quarantine.take_found();
         let mut unread = self.tables.unread.lock();
@@ -155,7 +164,7 @@ impl<A: Allocator> Drop for Shared<A> {
         // A driver that shuts down before a static is dropped is no fault of the program's.
         match checked {
             Err(error) if !error.is_final() => {
-                complain(format_args!("some blocks were never inspected: {error}"));
+                complain!(Error, "some blocks were never inspected: {error}");
             }
             _ => {}
         }

@@ -18,6 +18,7 @@
 
 mod allocator;
 mod buffer;
+mod complain;
 mod device;
 mod direct;
 mod error;

@@ -1,5 +1,7 @@
 use std::env;
 
+use vramkit_core::complain;
+
 const MIB: u64 = 1 << 20;
 
 /// The limit in bytes that the environment variable `name` gives as a whole number of MiB.
@@ -21,16 +23,12 @@ pub fn limit_from_env(name: &str, default_bytes: u64) -> u64 {
         return default_bytes;
     }
     text.trim().parse::<u64>().ok().and_then(|mib| mib.checked_mul(MIB)).unwrap_or_else(|| {
-        let warning = format_args!(
+        complain!(
+            Warn,
             "{name} is {text:?}, but must be a whole number of MiB up to {}; \
              using the default of {default_bytes} bytes",
             u64::MAX / MIB
         );
-        if log::log_enabled!(log::Level::Warn) {
-            log::warn!("{warning}");
-        } else {
-            eprintln!("vramkit: {warning}");
-        }
         default_bytes
     })
 }
