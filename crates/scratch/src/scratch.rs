@@ -15,7 +15,8 @@ pub struct Scratch<'a, A: Allocator> {
     tally: Tally<&'a Fund>,
     blocks: SmallVec<[Block; 8]>,
     band: u64,
-    guarded: Vec<Guarded>,
+    /// Each with the damage that was repaired but not yet reported, as a check failed half way.
+    guarded: Vec<(Guarded, [Option<Damage>; 2])>,
 }
 
 /// A write that missed a scratch buffer and landed in a guard band.
@@ -78,7 +79,7 @@ impl<'a, A: Allocator> Scratch<'a, A> {
             Ok(guarded)
         })?;
         self.blocks.push(guarded.outer());
-        self.guarded.push(guarded);
+        self.guarded.push((guarded, [None; 2]));
         Ok(guarded.ptr())
     }
 
@@ -93,16 +94,16 @@ impl<'a, A: Allocator> Scratch<'a, A> {
     /// that each write is reported once. Buffers that were taken in a graph capture have no bands.
     ///
     /// If there are bands, the host waits for the work on the scratch's own stream, which is an
-    /// error during a capture.
+    /// error during a capture. What a failed check has found comes with the next.
     pub fn check(&mut self) -> Result<Vec<Damage>> {
-        let mut found = Vec::new();
-        for guarded in &self.guarded {
+        for (guarded, found) in &mut self.guarded {
             let (ptr, bytes) = (guarded.ptr(), guarded.bytes());
-            let note = |band, offset| found.push(Damage { ptr, bytes, band, offset });
+            let note =
+                |band, offset| found[band as usize] = Some(Damage { ptr, bytes, band, offset });
             // SAFETY: the block is live, and this is the stream that filled its bands.
             unsafe { guarded.inspect_bands(self.stream, note) }?;
         }
-        Ok(found)
+        Ok(self.guarded.iter_mut().flat_map(|(_, found)| std::mem::take(found)).flatten().collect())
     }
 
     /// The most that this operation can take in all.

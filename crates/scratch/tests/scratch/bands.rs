@@ -56,3 +56,19 @@ fn a_capture_gets_no_bands_and_survives_a_check() {
     let _graph = gpu.end_capture(stream.raw()).unwrap();
     assert_eq!(scratch.check().unwrap(), []);
 }
+
+#[test]
+fn a_failed_check_loses_no_damage() {
+    for (call, nth) in [(Call::Download, 2), (Call::Download, 4), (Call::Fill, 1), (Call::Fill, 2)]
+    {
+        let (gpu, _, stream) = rig(64 * MIB);
+        let budget = Budget::per_operation(2000).with_guard_bands(64);
+        let mut scratch = budget.scratch(&stream);
+        let buffers = [(); 2].map(|()| scratch.allocate(1000).unwrap());
+        buffers.iter().for_each(|at| fill(&gpu, &stream, DevicePtr(at.0 - 1), 1, 0));
+        gpu.fail_nth(call, nth);
+        assert!(matches!(scratch.check(), Err(Error::Device(_))));
+        assert_eq!(Vec::from_iter(scratch.check().unwrap().iter().map(|at| at.ptr)), buffers);
+        assert_eq!(scratch.check().unwrap(), []);
+    }
+}
