@@ -94,3 +94,45 @@ fn after_a_fork_calls_fail_and_no_leak_is_reported() {
     drop((tracker, stream));
     assert!(reports.try_recv().is_err());
 }
+
+#[cfg(unix)]
+#[test]
+fn the_child_of_a_real_fork_waits_for_no_lock_that_another_thread_held() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    unsafe extern "C" {
+        safe fn alarm(seconds: u32) -> u32;
+        safe fn _exit(status: i32) -> !;
+        fn fork() -> i32;
+        fn waitpid(child: i32, status: &mut i32, options: i32) -> i32;
+    }
+
+    let ((tracker, stream), done) = (scripted(8), AtomicBool::new(false));
+    let child_succeeds = || {
+        let recording = tracker.record(std::io::sink()).unwrap();
+        let buffer = stream.unspecified::<u8>(4).unwrap();
+        // SAFETY: the C library's heap survives a fork, and the child runs no exit handlers.
+        let (child, mut status) = (unsafe { fork() }, -1);
+        if child == 0 {
+            alarm(60);
+            tracker.device().pretend_fork();
+            recording.step();
+            let refused = stream.take(4).is_err() && recording.flush().is_err();
+            let blank = tracker.labels().is_empty() && tracker.log().records.is_empty();
+            drop((buffer, recording));
+            _exit(i32::from(!(refused && blank)));
+        }
+        // SAFETY: it writes only the status.
+        child > 0 && unsafe { waitpid(child, &mut status, 0) } == child && status == 0
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                drop((tracker.labels(), tracker.log(), tracker.live_blocks()));
+            }
+        });
+        let outcome = scope.spawn(|| (0..20).all(|_| child_succeeds())).join();
+        done.store(true, Relaxed);
+        assert!(outcome.unwrap());
+    });
+}
