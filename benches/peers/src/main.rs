@@ -1,7 +1,9 @@
-//! The pool beside CubeCL's memory manager, on the same traces in the same run.
+//! The pool and the timing cache beside CubeCL's, on the same work in the same run.
 
 mod address_storage;
 mod cubecl;
+mod idle_server;
+mod timings;
 
 use anyhow::Result;
 use clap::Parser;
@@ -15,18 +17,24 @@ use vramkit_benches::{
 
 use crate::cubecl::CubeCl;
 
-/// Replays traces through the pool and through CubeCL's memory manager.
+/// Replays traces through the pool and through CubeCL's memory manager, and compares the hits of
+/// their timing caches.
 #[derive(Parser)]
 struct Options {
     #[command(flatten)]
     device: DeviceOption,
     #[command(flatten)]
     replay: TraceOptions,
+    /// Compare only the timing caches
+    #[arg(long)]
+    timings_only: bool,
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    timings::run();
     match options.device.choice {
+        _ if options.timings_only => Ok(()),
         DeviceChoice::Sim => run(&SimDevice::default(), &options.replay),
         DeviceChoice::Cuda(ordinal) => run(&CudaDevice::new(ordinal)?, &options.replay),
     }
