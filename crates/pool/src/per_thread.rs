@@ -40,7 +40,10 @@ pub fn with_lane<T>(shared: &Shared, action: impl FnOnce(&Arc<Lane>) -> Result<T
     if let Ok(Some(lane)) = known {
         return action(&lane);
     }
-    let lane = shared.central()?.open_thread();
+    let (lane, known) = shared.thread_lane();
+    if !known {
+        return action(&lane);
+    }
     let mut entry = Some(Entry { lane: Arc::downgrade(&lane), endings: endings.clone() });
     // A thread that is exiting can keep nothing, so its lane lasts for this one call.
     let _ = ENTRIES.try_with(|entries| {

@@ -12,7 +12,7 @@ use crate::central::{Central, Estate, Group, Mailbox, Miss, Patience, Settings};
 use crate::eviction::Evictors;
 use crate::lane::{Blocks, Freed, Key, Lane, Token};
 use crate::memory::Pages;
-use crate::order::{Cargo, Driver, Pending, Reach, add_user};
+use crate::order::{Cargo, Driver, Pending, Reach, Source, add_user};
 use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
 
 /// A pool, as its handles share it. In the child of a fork it is forgotten, not dropped.
@@ -102,8 +102,27 @@ impl Shared {
         stream: RawStream,
         outer: &Lane,
     ) -> Result<(Arc<Lane>, Arc<Group>)> {
+        if let Ok(mut central) = self.central() {
+            // SAFETY: the caller's promise.
+            return unsafe { central.capture_lane(capture, stream, outer, &self.0.estate) };
+        }
+        // A visitor cannot take the lock, and must still be able to free.
+        let group = Group::new(false, self.0.mailbox.endings.clone(), self.0.estate.clone());
         // SAFETY: the caller's promise.
-        unsafe { self.central()?.capture_lane(capture, stream, outer, &self.0.estate) }
+        Ok((unsafe { group.clone().guest_lane(&self.0.driver, stream, outer) }?, group))
+    }
+
+    /// A new lane for the calling thread's own stream, and whether the pool knows it. A visitor's
+    /// serves only to use and free blocks.
+    pub fn thread_lane(&self) -> (Arc<Lane>, bool) {
+        let source = Source::Thread(std::thread::current().id());
+        // SAFETY: the source has no handle that could die.
+        unsafe {
+            match self.central() {
+                Ok(mut central) => (central.open_thread(source), true),
+                Err(_) => (Arc::new(Lane::new(self.0.driver.clone(), source, None)), false),
+            }
+        }
     }
 
     pub fn allocate(&self, lane: &Arc<Lane>, request: Request, by_address: bool) -> Result<Block> {

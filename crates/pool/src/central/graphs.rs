@@ -9,7 +9,7 @@ use vramkit_sync::{Mutex, Queue};
 
 use super::{Central, Ending};
 use crate::lane::{Lane, LaneId};
-use crate::order::Source;
+use crate::order::{Driver, Reach, Source};
 
 /// Where a pool that is dropped leaves its memory while graphs use it, or while waiting for its
 /// work would ruin a capture.
@@ -52,6 +52,27 @@ impl Group {
             endings,
             _estate: estate,
         })
+    }
+
+    /// A lane that stands for the graph that `stream` is capturing, made without the pool's lock.
+    /// The pool does not know it, so it can use and free blocks, but not have any.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is alive.
+    pub unsafe fn guest_lane(
+        self: Arc<Self>,
+        driver: &Arc<Driver>,
+        stream: RawStream,
+        outer: &Lane,
+    ) -> Result<Arc<Lane>> {
+        let (source, captured) = (Source::Graph(self.dead.clone()), Some(outer.timeline.clone()));
+        // SAFETY: the source has no handle that could die.
+        let lane = unsafe { Lane::new(driver.clone(), source, captured) };
+        self.lanes.lock().push((outer.id(), lane.id()));
+        // SAFETY: the caller's promise.
+        unsafe { driver.device.on_graph_death(stream, Box::new(move || drop(self))) }?;
+        Ok(Arc::new(lane))
     }
 }
 
@@ -185,7 +206,9 @@ impl Central {
         !self.unwatched.is_empty() || timelines.any(|timeline| timeline.is_capturing())
     }
 
-    pub fn has_live_graphs(&self) -> bool {
-        self.lanes.values().any(|member| member.lane.timeline.is_live_graph())
+    pub fn has_live_graphs(&mut self) -> bool {
+        self.collect(0, Reach::Gentle);
+        self.backlog.iter().any(|pending| pending.awaits_graph())
+            || self.lanes.values().any(|member| member.lane.timeline.is_live_graph())
     }
 }

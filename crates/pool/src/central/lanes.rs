@@ -55,11 +55,14 @@ impl Central {
         self.collect(POLLS, Reach::Gentle);
     }
 
-    /// A lane for the calling thread's own stream.
-    pub fn open_thread(&mut self) -> Arc<Lane> {
+    /// # Safety
+    ///
+    /// As for [`Timeline::new`].
+    pub unsafe fn open_thread(&mut self, source: Source) -> Arc<Lane> {
+        // Threads that have exited are wound up here, so that they do not pile up between misses.
         self.collect(POLLS, Reach::Gentle);
-        // SAFETY: the source has no handle that could die.
-        unsafe { self.add_lane(Source::Thread(std::thread::current().id()), None) }
+        // SAFETY: the caller's promise.
+        unsafe { self.add_lane(source, None) }
     }
 
     /// # Safety
@@ -70,10 +73,8 @@ impl Central {
         source: Source,
         captured: Option<Arc<Timeline>>,
     ) -> Arc<Lane> {
-        self.last_lane += 1;
         // SAFETY: the caller's promise.
-        let timeline = unsafe { Timeline::new(self.last_lane, self.driver.clone(), source) };
-        let lane = Arc::new(Lane::new(timeline, captured));
+        let lane = Arc::new(unsafe { Lane::new(self.driver.clone(), source, captured) });
         self.lanes.insert(
             lane.id(),
             Member { lane: lane.clone(), closed: false, outlasted_by_stream: false },
@@ -95,10 +96,11 @@ impl Central {
 
     /// Begins to wind up a lane that will get no more requests.
     fn retire(&mut self, id: LaneId) {
+        self.backlog.wake(id);
         let Some(member) = self.lanes.get_mut(&id) else { return };
         member.closed = true;
         let lane = member.lane.clone();
-        self.backlog.wake(id);
+
         self.donors.withdraw(id);
         self.drain_if_closed(&lane);
         let fences = smallvec![lane.timeline.fence(Reach::Gentle)];

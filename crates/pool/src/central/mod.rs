@@ -74,7 +74,7 @@ pub struct Central {
     picture: Picture,
     /// The lanes that are open or still own memory.
     lanes: BTreeMap<LaneId, Member>,
-    last_lane: LaneId,
+
     /// The group of each capture whose graph lives.
     captures: HashMap<u64, Weak<Group>>,
     /// Those of them that none of the open streams was left in, so that their end cannot be seen.
@@ -111,7 +111,6 @@ impl Central {
             donors: Donors::default(),
             picture: Picture::default(),
             lanes: BTreeMap::new(),
-            last_lane: 0,
 
             captures: HashMap::new(),
             unwatched: HashSet::new(),

@@ -5,6 +5,8 @@ mod directory;
 mod table;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use blocks::{Blocks, Class, Freed, Key, Token};
 pub use directory::Directory;
@@ -12,7 +14,7 @@ use vramkit_core::{Block, Request};
 use vramkit_sync::{CachePadded, SpinLock};
 
 use crate::memory::ViewUsers;
-use crate::order::{Timeline, add_user};
+use crate::order::{Driver, Source, Timeline, add_user};
 use crate::policy::{ALIGNMENT, LARGEST_REQUEST};
 
 /// Never reused. A lane shares its id with its timeline.
@@ -28,7 +30,17 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(timeline: Timeline, captured: Option<Arc<Timeline>>) -> Self {
+    /// # Safety
+    ///
+    /// As for [`Timeline::new`].
+    pub unsafe fn new(
+        driver: Arc<Driver>,
+        source: Source,
+        captured: Option<Arc<Timeline>>,
+    ) -> Self {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        // SAFETY: the caller's promise.
+        let timeline = unsafe { Timeline::new(LAST_ID.fetch_add(1, Relaxed), driver, source) };
         let blocks = Blocks::new(!timeline.is_graph());
         Self {
             blocks: CachePadded::new(SpinLock::new(blocks)),

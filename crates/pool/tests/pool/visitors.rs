@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use vramkit_core::{Allocator, Direct, Error, Refusal, Region, RegionVisitor, Request, Stream};
-use vramkit_sim::Call;
+use vramkit_core::{
+    Allocator, Direct, Error, RawStream, Refusal, Region, RegionVisitor, Request, Stream,
+};
+use vramkit_sim::{Call, CaptureMode};
 
 use crate::placement::comb;
 use crate::rig::{Filled, KIB, MIB, Rig, assert_clean, stalled};
@@ -206,6 +208,31 @@ fn a_visitor_may_call_back_into_the_pool() {
     rig.pool.remove_visitor(id).unwrap();
     assert_eq!(rig.held_after_trim(), 0);
     rig.finish(stream);
+}
+
+#[test]
+fn a_visitor_may_free_in_a_capture_and_on_a_threads_own_stream() {
+    let rig = Rig::new();
+    let (stream, own) = (rig.stream(), rig.adopt(RawStream::PER_THREAD));
+    let captured = stream.zeroed::<u8>(4 << 20).unwrap();
+    let foreign = std::thread::scope(|scope| scope.spawn(|| own.zeroed::<u8>(2 << 20)).join());
+
+    rig.device.begin_capture(stream.raw(), CaptureMode::Global).unwrap();
+    let armed = Arc::new(Mutex::new(None));
+    let trigger = armed.clone();
+    let id = rig.pool.add_visitor(Watcher::reacting(move |_| {
+        trigger.lock().unwrap().take();
+        Ok(())
+    }));
+    *armed.lock().unwrap() = Some((captured, foreign));
+    rig.cycle(&stream, 8 * MIB);
+    let graph = rig.device.end_capture(stream.raw()).unwrap();
+
+    assert_eq!((rig.pool.usage().live, rig.held_after_trim()), (0, 12 * MIB));
+    drop(graph);
+    assert_eq!(rig.held_after_trim(), 0);
+    rig.pool.remove_visitor(id.unwrap()).unwrap();
+    rig.finish((stream, own));
 }
 
 #[test]
