@@ -127,7 +127,10 @@ impl Timings {
         let mut newest_first = Vec::from_iter(self.iter());
         newest_first.sort_by_key(|(_, _, results)| Reverse(results.tuned_at_seconds()));
         let fits = |&count: &usize| {
-            format::encode(newest_first[..count].iter().copied()).len() as u64 <= max_bytes
+            // The size depends on the order, so this is the file's own.
+            let mut kept = newest_first[..count].to_vec();
+            kept.sort_unstable_by_key(|&(platform, key, _)| (platform, key));
+            format::encode(kept.into_iter()).len() as u64 <= max_bytes
         };
         let mut kept = Self::new();
         let count = Vec::from_iter(1..newest_first.len()).partition_point(fits);

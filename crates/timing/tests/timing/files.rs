@@ -158,6 +158,20 @@ fn the_size_bound_drops_the_oldest_and_no_more() {
 }
 
 #[test]
+fn the_size_bound_holds_where_the_order_of_problems_changes_their_size() {
+    let (_folder, file) = new_file();
+    // Texts are numbered by first use, and from the 129th on a number takes two bytes.
+    let mut all = problems("z", 200);
+    let many = Results::from_iter((1..200).map(|id| (id, timed(1, 0))));
+    all.insert(&h100(), "a", &many.clone().dated(UNIX_EPOCH + Duration::from_secs(1)));
+    let bound = all.to_bytes().len() as u64 - 1;
+    all.insert(&h100(), "b", &many.dated(UNIX_EPOCH));
+    let file = file.max_bytes(bound);
+    assert_eq!(file.save(&all).unwrap().evicted, 2);
+    assert!(fs::metadata(file.path()).unwrap().len() <= bound);
+}
+
+#[test]
 fn a_stuck_writer_makes_saves_fail_but_not_loads() {
     let (_folder, file) = new_file();
     let file = file.patience(Duration::ZERO);
