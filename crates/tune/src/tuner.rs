@@ -85,7 +85,7 @@ impl DeviceTuner {
         if let Some(index) = self.tuner.known(key, budget.limit(), candidates) {
             return Ok(index);
         }
-        if count > 0 && stream.capture()? != Capture::None {
+        if stream.capture()? != Capture::None && count > 0 {
             return Ok(default);
         }
         // It would wait for its own turn on the device, and spoil the outer time if it did not.

@@ -157,3 +157,14 @@ fn misuse_is_an_error_that_names_it() {
     rig.tuner = DeviceTuner::new(Tuner::new(Cache::new(Platform::new("G2", "kernels 1"))));
     assert!(error(&rig).starts_with("the cache is for \"G2\""));
 }
+
+#[test]
+fn the_child_of_a_fork_makes_no_driver_call() {
+    for count in [0, 3] {
+        let mut rig = Rig::new(64);
+        rig.candidates.truncate(count);
+        rig.device.pretend_fork();
+        assert!(rig.tune_with(0, |_, _| Ok(())).unwrap_err().to_string().contains("fork"));
+        rig.device.assert_no_faults();
+    }
+}
