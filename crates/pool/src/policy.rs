@@ -25,6 +25,12 @@ pub const RANGES_SEEN: usize = 16;
 /// How many free ranges of a heap one miss takes from another stream.
 pub const RANGES_TAKEN: usize = 8;
 
+/// How many of its own latest loans a miss searches before it takes one back whole.
+pub const LOANS: usize = 32;
+
+/// A smaller pool has few pages to scatter, and gathering would only make its streams miss in turn.
+pub const OVERVIEW_FROM: u64 = 256 * MIB;
+
 /// How many views stay mapped for reuse.
 pub const VIEWS: usize = 256;
 

@@ -9,7 +9,7 @@ use super::Central;
 use super::trading::Extent;
 use crate::lane::{Class, Lane, Token};
 use crate::memory::address;
-use crate::order::{Cargo, Reach};
+use crate::order::Reach;
 use crate::policy::{self, POLLS, RANGES_TAKEN};
 
 /// One request, with the pool's lock held.
@@ -74,7 +74,7 @@ impl<'a> Miss<'a> {
             if let Some(block) = self.lane.blocks.lock().allocate(class, self.len) {
                 return Ok(Some(block));
             }
-            let Some(Cargo::Ranges(lent)) = self.central.backlog.reclaim(self.lane.id()) else {
+            let Some(lent) = self.central.backlog.reclaim(self.lane.id(), class, self.len) else {
                 break;
             };
             self.adopt(lent);
@@ -96,8 +96,11 @@ impl<'a> Miss<'a> {
     /// Whether a large block is worth placing with several lanes' free ranges in sight. If the
     /// commons are in splinters, taking whichever fits would scatter the pool's blocks ever more.
     fn needs_overview(&self) -> bool {
-        let mut ranges = self.central.commons[Class::Large as usize].free_ranges();
-        policy::is_bulky(self.len, self.central.pages.held) || ranges.nth(RANGES_TAKEN).is_some()
+        let splinters = || {
+            self.central.commons[Class::Large as usize].free_ranges().nth(RANGES_TAKEN).is_some()
+        };
+        let held = self.central.pages.held;
+        held >= policy::OVERVIEW_FROM && (policy::is_bulky(self.len, held) || splinters())
     }
 
     /// Finds the block among the lane's bytes, the commons and new pages, or runs out of room.

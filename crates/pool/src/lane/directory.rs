@@ -31,6 +31,9 @@ impl Directory {
     /// Each entry is where a stretch begins whose owner differs from the one before.
     fn set(&self, span: Span, owner: Weak<Lane>) {
         let (start, end) = (address(span.start).0, address(span.end).0);
+        if span.is_empty() {
+            return;
+        }
         let mut starts = self.0.lock();
         let (mut before, mut after, mut inside) = (None, None, SmallVec::<[u64; 8]>::new());
         for (&at, lane) in starts.range(..=end).rev() {

@@ -1,12 +1,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use vramkit_heap::Span;
 
 use super::{Fence, Reach, Timeline};
 use crate::lane::{Class, Lane, LaneId, Token};
 use crate::memory::View;
+use crate::policy::LOANS;
 
 pub type Ranges = SmallVec<[(Class, Span); 4]>;
 
@@ -122,9 +123,32 @@ impl Backlog {
         ended
     }
 
-    /// The newest ranges that were taken from `lane`, which it may have back without waiting.
-    pub fn reclaim(&mut self, lane: LaneId) -> Option<Cargo> {
-        Some(self.queues.get_mut(&(lane, true))?.items.pop_back()?.cargo)
+    /// Gives `lane` back some of its own ranges, which it needs no wait for: room for one block of
+    /// `len` if a recent loan has that, or else, for a large block, all of the newest loan.
+    ///
+    /// The rest keeps its fence. Were it taken back and lent anew, it would never be seen to finish.
+    pub fn reclaim(&mut self, lane: LaneId, class: Class, len: u64) -> Option<Ranges> {
+        let loans = &mut self.queues.get_mut(&(lane, true))?.items;
+        let fit = |&(its, span): &(Class, Span)| {
+            (its == class && span.len() >= len).then_some(span.len())
+        };
+        let recent = loans.iter_mut().enumerate().rev().take(LOANS);
+        let fits = recent.filter_map(|(loan, pending)| {
+            let ranges = pending.ranges()?.iter().enumerate();
+            ranges.filter_map(|(index, range)| Some((fit(range)?, loan, index))).min()
+        });
+        let Some((_, loan, index)) = fits.min() else {
+            return loans.pop_back_if(|_| class == Class::Large)?.ranges().map(std::mem::take);
+        };
+        let ranges = loans[loan].ranges()?;
+        let (_, whole) = ranges.swap_remove(index);
+        let part = whole.overlap(Span::new(whole.start, len.max(class.spare_from())));
+        if part != whole {
+            ranges.push((class, Span { start: part.end, end: whole.end }));
+        } else if ranges.is_empty() {
+            loans.remove(loan);
+        }
+        Some(smallvec![(class, part)])
     }
 
     /// Takes out the items that `wanted` picks.
@@ -140,6 +164,10 @@ impl Backlog {
 }
 
 impl Pending {
+    fn ranges(&mut self) -> Option<&mut Ranges> {
+        if let Cargo::Ranges(ranges) = &mut self.cargo { Some(ranges) } else { None }
+    }
+
     /// The bytes that are held back.
     pub fn spans(&self) -> SmallVec<[Span; 4]> {
         match &self.cargo {

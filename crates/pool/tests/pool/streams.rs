@@ -42,6 +42,19 @@ fn finished_memory_passes_on_and_unfinished_memory_does_not() {
 }
 
 #[test]
+fn a_busy_streams_idle_memory_reaches_others() {
+    let rig = Rig::with(stalled().lag(Lag::Launches(50)).build(), |pool| pool);
+    let (busy, growing) = (rig.stream(), rig.stream());
+    rig.cycle(&busy, GIB);
+    let _kept = Vec::from_iter((0..200).map(|_| {
+        rig.cycle(&busy, 8 * MIB);
+        rig.take(&growing, 4 * MIB)
+    }));
+    assert!(rig.held() < GIB + 100 * MIB, "{}", rig.held());
+    rig.finish((busy, growing));
+}
+
+#[test]
 fn at_the_limit_a_stream_waits_and_the_host_does_not() {
     let rig = Rig::limited(128 * MIB);
     let (first, second, user) = (rig.stream(), rig.stream(), rig.stream());
