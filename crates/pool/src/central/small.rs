@@ -20,7 +20,15 @@ impl Miss<'_> {
         let (len, step) = (self.len, self.central.pages.growth.small_step(total, self.len));
         let mut span = take_up_to(&mut self.central.commons[Class::Small as usize], len, step);
         if span.is_none() && self.should_mix(step) {
-            self.central.harvest(self.lane.id(), step, Extent::UntilItFits);
+            // Shorter ranges seldom have a whole page.
+            if self
+                .central
+                .donors
+                .best(self.lane.id())
+                .is_some_and(|(offer, _)| offer >= SMALL_SPARE_FROM)
+            {
+                self.central.harvest(self.lane.id(), step, Extent::UntilItFits);
+            }
             let [small, large] = &mut self.central.commons;
             // A page must not more than double the heap, or many small streams would hold much.
             let take_large =
