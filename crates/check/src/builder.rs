@@ -1,7 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use vramkit_core::{Allocator, Result, complain};
+use vramkit_core::{Allocator, Result};
+use vramkit_sync::complain;
 
 use crate::shared::Shared;
 use crate::{Checked, Finding};

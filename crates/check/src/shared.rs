@@ -4,9 +4,10 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use vramkit_core::{Allocator, DevicePtr, Error, Result, Stream, Visitors, complain};
+use vramkit_core::{Allocator, DevicePtr, Error, Result, Stream, Visitors};
 use vramkit_sync::atomic::AtomicU64;
 use vramkit_sync::atomic::Ordering::Relaxed;
+use vramkit_sync::complain;
 use vramkit_sync::{Mutex, Queue};
 
 use crate::builder::Settings;

@@ -18,7 +18,6 @@
 
 mod allocator;
 mod buffer;
-mod complain;
 mod device;
 mod direct;
 mod error;

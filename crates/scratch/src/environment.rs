@@ -1,6 +1,6 @@
 use std::env;
 
-use vramkit_core::complain;
+use vramkit_sync::complain;
 
 const MIB: u64 = 1 << 20;
 

@@ -9,6 +9,7 @@
 //! assert_eq!(*counter.lock(), 1);
 //! ```
 
+mod complain;
 mod map;
 mod queue;
 mod spin;

@@ -159,7 +159,7 @@ impl CacheFile {
         match writer.map(|writer| self.load_as(&writer)) {
             Some(Ok((timings, _))) => timings,
             _ => {
-                log::warn!("{error}; starting with no timings");
+                vramkit_sync::complain!(Warn, "{error}; starting with no timings");
                 Timings::new()
             }
         }
@@ -183,7 +183,8 @@ impl CacheFile {
         let evicted = problems - timings.len();
         if evicted > 0 {
             let (path, bound) = (self.path.display(), self.max_bytes);
-            log::warn!(
+            vramkit_sync::complain!(
+                Warn,
                 "{path}: dropped the {evicted} oldest problems to stay within {bound} bytes"
             );
         }
@@ -200,7 +201,7 @@ impl CacheFile {
             Err(error) if error.is_absence() => Ok((Timings::new(), None)),
             Err(error) if error.is_damage() => {
                 let aside = writer.set_aside().map_err(|cause| self.cannot_write(cause))?;
-                log::warn!("{error}; it was set aside as {}", aside.display());
+                vramkit_sync::complain!(Warn, "{error}; it was set aside as {}", aside.display());
                 Ok((Timings::new(), Some(aside)))
             }
             loaded => Ok((loaded?, None)),
