@@ -45,7 +45,12 @@ pub fn run(sanitizer: Sanitizer, arguments: &[OsString]) -> Result<()> {
     test.args(for_cargo).args(["--", "--skip", SKIPPED_TESTS]).args(for_tests);
 
     // Libraries that the tests load find the sanitizer's runtime among the program's exports.
-    test.env("RUSTFLAGS", format!("-Zsanitizer={name} -Clinker=cc -Clink-arg=-rdynamic"));
+    let mut flags = format!("-Zsanitizer={name} -Clinker=cc -Clink-arg=-rdynamic");
+    if sanitizer == Sanitizer::Address {
+        // A leak's stack must reach its test's name, by which the expected ones are told.
+        flags += " -Cforce-frame-pointers=yes";
+    }
+    test.env("RUSTFLAGS", flags);
     test.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTC_BOOTSTRAP", "1");
     let own_target = target.join(format!("sanitize-{name}"));
     let suppressions = own_target.join("expected-leaks.txt");
