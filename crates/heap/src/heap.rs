@@ -194,6 +194,12 @@ impl Heap {
         Some(Id(index))
     }
 
+    /// Gives up exactly `span`, or gives `None` unless it is a part of the free `range`.
+    pub fn take(&mut self, range: Id, span: Span) -> Option<Span> {
+        let block = self.carve(range, span)?;
+        self.remove(block)
+    }
+
     /// Adds free addresses, and gives the free range that they are now part of.
     ///
     /// Gives `None`, and changes nothing, if `span` is empty or the heap has any of it already.

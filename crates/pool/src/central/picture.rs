@@ -45,7 +45,7 @@ impl Picture {
         for &(id, span) in &self.common {
             let part = span.overlap(piece);
             if !part.is_empty() {
-                commons.carve(id, part).and_then(|block| commons.remove(block)).expect(DRAWN);
+                commons.take(id, part).expect(DRAWN);
                 range = own.insert(part);
                 moved(part);
             }

@@ -3,7 +3,7 @@
 //! The classes trade whole pages only: a crumb left in the other's page would pin it for good.
 
 use vramkit_core::{Block, Result};
-use vramkit_heap::{Heap, Id, Span};
+use vramkit_heap::{Heap, Span};
 
 use super::Miss;
 use super::trading::Extent;
@@ -62,17 +62,12 @@ impl Miss<'_> {
                     .central
                     .pages
                     .within(range)
-                    .and_then(|run| to.insert(take(from, id, run)?))
+                    .and_then(|run| to.insert(from.take(id, run)?))
                     .is_some();
             }
         }
         any
     }
-}
-
-fn take(heap: &mut Heap, range: Id, part: Span) -> Option<Span> {
-    let block = heap.carve(range, part)?;
-    heap.remove(block)
 }
 
 /// Takes a free range out of `heap`: `most` bytes if it has them, else at least `least`.
@@ -88,5 +83,5 @@ fn take_page(heap: &mut Heap, pages: &Pages, most: u64) -> Option<Span> {
         let last = pages.pages_in(pages.within(heap.free_range(range)?)?).next_back()?;
         (last.len() <= most).then_some((range, last))
     })?;
-    take(heap, range, page)
+    heap.take(range, page)
 }

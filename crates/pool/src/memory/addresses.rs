@@ -117,8 +117,7 @@ impl Addresses {
 
 fn take_from(heap: &mut Heap, len: u64, room: u64) -> Option<Span> {
     let range = heap.fit(room)?;
-    let block = heap.carve(range, Span::new(heap.free_range(range)?.start, len))?;
-    heap.remove(block)
+    heap.take(range, Span::new(heap.free_range(range)?.start, len))
 }
 
 fn is_shortage(error: &DeviceError) -> bool {
