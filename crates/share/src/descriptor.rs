@@ -70,18 +70,23 @@ extern "C" fn in_child() {
 pub(crate) struct Descriptor(ManuallyDrop<OwnedFd>);
 
 impl Descriptor {
-    /// Takes what `open` gives. No fork happens meanwhile, so `open` must not block.
+    /// Takes what `open` gives. No fork happens meanwhile, so `open` must wait for no peer.
     pub fn open<E>(open: impl FnOnce() -> Result<OwnedFd, E>) -> Result<Self, E> {
         let mut all = lock(&OPEN);
-        let descriptor = open()?;
-        all.insert(descriptor.as_raw_fd());
-        Ok(Self(ManuallyDrop::new(descriptor)))
+        open().map(|descriptor| Self::enter(descriptor, &mut all))
     }
-}
 
-impl From<OwnedFd> for Descriptor {
-    fn from(descriptor: OwnedFd) -> Self {
-        lock(&OPEN).insert(descriptor.as_raw_fd());
+    /// Like [`open`](Self::open), for a call that gives a value and perhaps a descriptor.
+    pub fn open_with<T, E>(
+        open: impl FnOnce() -> Result<(T, Option<OwnedFd>), E>,
+    ) -> Result<(T, Option<Self>), E> {
+        let mut all = lock(&OPEN);
+        let (value, descriptor) = open()?;
+        Ok((value, descriptor.map(|descriptor| Self::enter(descriptor, &mut all))))
+    }
+
+    fn enter(descriptor: OwnedFd, all: &mut Open) -> Self {
+        all.insert(descriptor.as_raw_fd());
         Self(ManuallyDrop::new(descriptor))
     }
 }

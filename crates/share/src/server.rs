@@ -132,10 +132,14 @@ impl Server {
                     Reply::Layout(leases.entry(lease).or_insert(offer).layout)
                 })
             }
-            Request::Page(index) => match (leases.get(&lease)?.export_page)(index) {
-                Ok((page, bytes)) => return Some((Reply::Page(bytes), Some(page.into()))),
-                Err(error) => Reply::Failed(error.to_string()),
-            },
+            Request::Page(index) => {
+                let export_page = &leases.get(&lease)?.export_page;
+                let open = || export_page(index).map(|(page, bytes)| (bytes, Some(page)));
+                match Descriptor::open_with(open) {
+                    Ok((bytes, page)) => return Some((Reply::Page(bytes), page)),
+                    Err(error) => Reply::Failed(error.to_string()),
+                }
+            }
             Request::Opened => {
                 let offer = leases.get(&lease)?;
                 if offer.ends_when_opened.load(Relaxed) {
@@ -155,9 +159,36 @@ impl Server {
 #[cfg(test)]
 mod tests {
     use std::fs::File;
+    use std::os::fd::AsRawFd;
+    use std::sync::mpsc;
 
     use super::*;
+    use crate::descriptor::check_process;
     use crate::lease::Lease;
+
+    #[test]
+    fn a_fork_while_a_page_is_being_opened_inherits_no_page() {
+        check_process().unwrap();
+        let (sender, opened) = mpsc::channel();
+        let page = Box::new(move |_| {
+            let page = OwnedFd::from(File::open("/dev/null").unwrap());
+            sender.send(page.as_raw_fd()).unwrap();
+            thread::sleep(Duration::from_millis(50));
+            Ok((page, 7))
+        });
+        let ticket = Server::get().unwrap().offer(Layout::default(), page).unwrap();
+        let (lease, _) = Lease::begin(ticket, Duration::from_secs(60)).unwrap();
+        let importer = thread::spawn(move || lease.page(0).unwrap().1);
+        let (page, mut status) = (opened.recv().unwrap(), -1);
+        // SAFETY: the child only asks about a descriptor and exits, and the pointer is valid.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(i32::from(libc::fcntl(page, libc::F_GETFD) != -1)),
+                child => libc::waitpid(child, &mut status, 0),
+            };
+        }
+        assert_eq!((status, importer.join().unwrap()), (0, 7));
+    }
 
     #[test]
     fn peers_that_stall_or_talk_nonsense_delay_no_other() {

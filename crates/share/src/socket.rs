@@ -79,17 +79,20 @@ impl Socket {
         let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let mut parts = [IoSliceMut::new(&mut bytes)];
-        let receive = || net::recvmsg(self, &mut parts, &mut ancillary, RecvFlags::CMSG_CLOEXEC);
-        let received = retry_on_intr(receive)?.bytes;
+        let (received, descriptor) = Descriptor::open_with(|| {
+            let flags = RecvFlags::CMSG_CLOEXEC;
+            let received = retry_on_intr(|| net::recvmsg(self, &mut parts, &mut ancillary, flags))?;
+            let descriptor = ancillary.drain().find_map(|message| match message {
+                RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+                _ => None,
+            });
+            io::Result::Ok((received.bytes, descriptor))
+        })?;
         if received == 0 {
             return Err(io::ErrorKind::ConnectionReset.into());
         }
         bytes.truncate(received);
-        let descriptor = ancillary.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        });
-        Ok(Message { bytes, descriptor: descriptor.map(Descriptor::from) })
+        Ok(Message { bytes, descriptor })
     }
 
     /// Tries `action` until it would not block, and sleeps until the socket is `ready` in between.
