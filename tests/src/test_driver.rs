@@ -89,6 +89,8 @@ impl TestDriver {
         pub fn fail_next_with(code: u32);
         /// Lets another program hold this much memory.
         pub fn set_foreign_bytes(bytes: u64);
+        /// Fails each call on a stream or an event unless the thread has a current context.
+        pub fn always_need_a_context();
         /// Lets the free of less than a granule wait for no work. No work may use such memory.
         pub fn carve_small_allocations();
         /// Refuses pages with any of these feature bits, though the attributes still report them.

@@ -32,6 +32,19 @@ fn every_call_leaves_the_current_context_alone() {
 }
 
 #[test]
+fn streams_and_events_get_a_context_on_a_thread_that_has_none() {
+    on_test_driver(|driver| {
+        driver.always_need_a_context();
+        let allocator = DriverAllocator::new(CudaDevice::new(0).unwrap());
+        let [one, other] = [(); 2].map(|()| Stream::new(allocator.clone()).unwrap());
+        assert_eq!(one.capture().unwrap(), Capture::None);
+        other.wait_for(&one).unwrap();
+        drop((one, other));
+        assert_eq!((driver.objects(), Context::current()), (0, Context::NONE));
+    });
+}
+
+#[test]
 fn the_legacy_stream_is_the_devices_own_in_any_context() {
     on_driver(|_| {
         let device = CudaDevice::new(0).unwrap();

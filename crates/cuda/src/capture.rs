@@ -7,8 +7,9 @@ use std::ptr::null_mut;
 use cudarc::driver::sys::{
     CUgraph, CUstream, CUstreamCaptureStatus, CUuserObject_flags, CUuserObjectRetain_flags,
 };
-use vramkit_core::{Capture, DeviceError, DeviceErrorKind, DeviceResult};
+use vramkit_core::{Capture, DeviceError, DeviceErrorKind, DeviceResult, RawStream};
 
+use crate::context::Context;
 use crate::driver::{Driver, call};
 use crate::status::Status;
 
@@ -18,28 +19,39 @@ const ACTIVE: u32 = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE as u3
 
 type Notice = Box<dyn FnOnce() + Send>;
 
-impl Driver {
+impl Context {
     /// # Safety
     ///
-    /// `stream` is alive, and its context is current if its handle needs one.
+    /// `stream` is alive.
     #[inline]
-    pub unsafe fn capture(&self, stream: CUstream) -> DeviceResult<Capture> {
-        let mut state = NOT_CAPTURING;
-        // SAFETY: the stream is alive, and the pointer has the layout of the C enum.
-        let status = unsafe { (self.cuStreamIsCapturing)(stream, (&raw mut state).cast()) };
+    pub unsafe fn capture(&self, stream: RawStream) -> DeviceResult<Capture> {
+        let (driver, handle) = (self.driver, stream.0 as CUstream);
+        let ask = || {
+            let mut state = NOT_CAPTURING;
+            // SAFETY: the stream is alive, and the pointer has the layout of the C enum.
+            (unsafe { (driver.cuStreamIsCapturing)(handle, (&raw mut state).cast()) }, state)
+        };
+        // Each allocation asks, so the context is entered only where the handle or the driver needs
+        // it. The legacy and per-thread handles name streams of whichever context is current.
+        let (status, state) = match (stream.0 > RawStream::PER_THREAD.0).then(ask) {
+            None | Some((Status::INVALID_CONTEXT, _)) => self.enter(|| Ok(ask()))?,
+            Some(answer) => answer,
+        };
         if status == Status::SUCCESS && state == NOT_CAPTURING {
             return Ok(Capture::None);
         }
         if status != Status::CAPTURE_IMPLICIT {
-            self.check("cuStreamIsCapturing", status)?;
+            driver.check("cuStreamIsCapturing", status)?;
         }
-        // SAFETY: the caller's promise is passed on.
-        unsafe { self.capture_and_graph(stream) }.map(|(capture, _)| capture)
+        // SAFETY: the stream is alive, and its context is current.
+        self.enter(|| unsafe { driver.capture_and_graph(handle) }).map(|(capture, _)| capture)
     }
+}
 
+impl Driver {
     /// # Safety
     ///
-    /// As for `capture`.
+    /// `stream` is alive, and its context is current.
     #[cold]
     unsafe fn capture_and_graph(&self, stream: CUstream) -> DeviceResult<(Capture, CUgraph)> {
         let (mut state, mut id, mut graph) = (NOT_CAPTURING, 0, null_mut());
@@ -68,7 +80,7 @@ impl Driver {
     ///
     /// # Safety
     ///
-    /// As for `capture`.
+    /// As for `capture_and_graph`.
     pub unsafe fn on_graph_death(&self, stream: CUstream, notice: Notice) -> DeviceResult<()> {
         const UNSYNCHRONISED: u32 = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
         const MOVE: u32 = CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;

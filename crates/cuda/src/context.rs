@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute, CUstream, CUstreamCaptureMode};
-use vramkit_core::{DeviceError, DeviceErrorKind, DeviceResult, RawStream};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute, CUstreamCaptureMode};
+use vramkit_core::{DeviceError, DeviceErrorKind, DeviceResult};
 
 use crate::driver::{Driver, call};
 
@@ -81,22 +81,6 @@ impl Context {
             let _ = unsafe { (self.driver.cuCtxPopCurrent_v2)(&mut current) };
         }
         result
-    }
-
-    /// Runs `action` on a stream. The legacy and per-thread handles name streams of whichever
-    /// context is current; any other knows its own.
-    #[inline]
-    pub fn on_stream<T>(
-        &self,
-        stream: RawStream,
-        action: impl FnOnce(CUstream) -> DeviceResult<T>,
-    ) -> DeviceResult<T> {
-        let handle = stream.0 as CUstream;
-        if stream.0 > RawStream::PER_THREAD.0 {
-            action(handle)
-        } else {
-            self.enter(|| action(handle))
-        }
     }
 
     /// Runs `action` with this context current, and with the thread in the mode in which

@@ -218,8 +218,9 @@ unsafe impl Device for CudaDevice {
     }
 
     unsafe fn destroy_stream(&self, stream: RawStream) -> DeviceResult<()> {
+        let stream = stream.0 as CUstream;
         // SAFETY: the caller owns the stream.
-        unsafe { call!(self.driver(), cuStreamDestroy_v2(stream.0 as CUstream)) }
+        self.context().enter(|| unsafe { call!(self.driver(), cuStreamDestroy_v2(stream)) })
     }
 
     unsafe fn synchronize_stream(&self, stream: RawStream) -> DeviceResult<()> {
@@ -233,15 +234,15 @@ unsafe impl Device for CudaDevice {
     }
 
     unsafe fn destroy_event(&self, event: RawEvent) -> DeviceResult<()> {
+        let event = event.0 as CUevent;
         // SAFETY: the caller owns the event.
-        unsafe { call!(self.driver(), cuEventDestroy_v2(event.0 as CUevent)) }
+        self.context().enter(|| unsafe { call!(self.driver(), cuEventDestroy_v2(event)) })
     }
 
     unsafe fn record(&self, event: RawEvent, stream: RawStream) -> DeviceResult<()> {
-        self.context().on_stream(stream, |stream| {
-            // SAFETY: the event and the stream are alive.
-            unsafe { call!(self.driver(), cuEventRecord(event.0 as CUevent, stream)) }
-        })
+        let (event, stream) = (event.0 as CUevent, stream.0 as CUstream);
+        // SAFETY: the event and the stream are alive.
+        self.context().enter(|| unsafe { call!(self.driver(), cuEventRecord(event, stream)) })
     }
 
     unsafe fn has_ended(&self, event: RawEvent) -> DeviceResult<bool> {
@@ -261,16 +262,16 @@ unsafe impl Device for CudaDevice {
     }
 
     unsafe fn wait(&self, stream: RawStream, event: RawEvent) -> DeviceResult<()> {
-        self.context().on_stream(stream, |stream| {
-            // SAFETY: the event and the stream are alive.
-            unsafe { call!(self.driver(), cuStreamWaitEvent(stream, event.0 as CUevent, 0)) }
-        })
+        let (event, stream) = (event.0 as CUevent, stream.0 as CUstream);
+        // SAFETY: the event and the stream are alive.
+        self.context()
+            .enter(|| unsafe { call!(self.driver(), cuStreamWaitEvent(stream, event, 0)) })
     }
 
     #[inline]
     unsafe fn capture(&self, stream: RawStream) -> DeviceResult<Capture> {
-        // SAFETY: the stream is alive, and `on_stream` sees to its context.
-        self.context().on_stream(stream, |stream| unsafe { self.driver().capture(stream) })
+        // SAFETY: the stream is alive.
+        unsafe { self.context().capture(stream) }
     }
 
     unsafe fn on_graph_death(

@@ -29,7 +29,7 @@ impl TimedEvents for CudaDevice {
         let (start, end) = (start.0 as CUevent, end.0 as CUevent);
         // SAFETY: the pointer is valid, and the events are alive.
         let ask = || unsafe { call!(context.driver, cuEventElapsedTime(&mut millis, start, end)) };
-        context.relaxed(|| context.enter(ask))?;
+        context.relaxed(ask)?;
         Ok(Duration::try_from_secs_f64(f64::from(millis) / 1e3).unwrap_or_default())
     }
 }

@@ -17,6 +17,7 @@ impl Status {
     pub const SUCCESS: Self = Self(CUresult::CUDA_SUCCESS as u32);
     pub const INVALID_VALUE: Self = Self(CUresult::CUDA_ERROR_INVALID_VALUE as u32);
     pub const OUT_OF_MEMORY: Self = Self(CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32);
+    pub const INVALID_CONTEXT: Self = Self(CUresult::CUDA_ERROR_INVALID_CONTEXT as u32);
     pub const NOT_READY: Self = Self(CUresult::CUDA_ERROR_NOT_READY as u32);
     pub const CAPTURE_IMPLICIT: Self = Self(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT as u32);
 

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use cudarc::driver::sys::CUresult::CUDA_ERROR_INVALID_CONTEXT;
 use vramkit_core::Device;
@@ -17,6 +17,8 @@ const CREATED: usize = DEVICES + 1;
 const HANDLE_BITS: u32 = 2;
 
 pub static PRIMARY_REFERENCES: AtomicI64 = AtomicI64::new(0);
+/// Whether a call on a stream or an event needs a current context, as NVIDIA's guide allows.
+pub static ALWAYS_NEEDED: AtomicBool = AtomicBool::new(false);
 /// A bit for each device.
 static EVER_RETAINED: AtomicI64 = AtomicI64::new(0);
 
@@ -44,6 +46,10 @@ fn pop() -> usize {
 pub fn current() -> Result<&'static SimDevice> {
     require(top() != 0, CUDA_ERROR_INVALID_CONTEXT)?;
     Ok(process::context(top() - 1))
+}
+
+pub fn check_if_needed() -> Result {
+    require(top() != 0 || !ALWAYS_NEEDED.load(SeqCst), CUDA_ERROR_INVALID_CONTEXT)
 }
 
 driver_calls! {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use vramkit_core::{DevicePtr, RawStream};
 use vramkit_sim::{Call, Lag, SimDevice};
 
-use crate::contexts::PRIMARY_REFERENCES;
+use crate::contexts::{ALWAYS_NEEDED, PRIMARY_REFERENCES};
 use crate::handles::Handle;
 use crate::memory::{CARVES, LAST_FEATURES, REFUSED_FEATURES};
 use crate::process::{self, CALLS_AFTER_FORK, CONTEXTS, NEXT_STATUS, SHUT_DOWN, VERSION};
@@ -106,6 +106,10 @@ controls! {
 
     fn set_foreign_bytes(bytes: u64) {
         first().set_foreign_bytes(bytes);
+    }
+
+    fn always_need_a_context() {
+        ALWAYS_NEEDED.store(true, SeqCst);
     }
 
     fn carve_small_allocations() {

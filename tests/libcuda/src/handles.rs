@@ -19,6 +19,7 @@ impl Handle {
 
     /// The legacy and per-thread handles name streams of the current context.
     pub fn stream(self) -> Result<(&'static SimDevice, RawStream)> {
+        contexts::check_if_needed()?;
         self.stream_or(contexts::current)
     }
 
@@ -32,8 +33,9 @@ impl Handle {
         Ok((self.context(), RawStream(self.raw())))
     }
 
-    pub fn event(self) -> (&'static SimDevice, RawEvent) {
-        (self.context(), RawEvent(self.raw()))
+    pub fn event(self) -> Result<(&'static SimDevice, RawEvent)> {
+        contexts::check_if_needed()?;
+        Ok((self.context(), RawEvent(self.raw())))
     }
 
     pub fn page(self) -> (&'static SimDevice, RawPage) {

@@ -38,7 +38,7 @@ driver_calls! {
         require(flags == 0, CUDA_ERROR_NOT_SUPPORTED)?;
         let (device, stream) = stream.stream()?;
         // SAFETY: the simulation checks every handle.
-        unsafe { device.wait(stream, event.event().1) }?;
+        unsafe { device.wait(stream, event.event()?.1) }?;
     }
 
     fn cuEventCreate(out: Out<Handle>, flags: u32) {
@@ -51,34 +51,34 @@ driver_calls! {
     }
 
     fn cuEventElapsedTime(millis: Out<f32>, start: Handle, end: Handle) {
-        let ((device, start), (_, end)) = (start.event(), end.event());
+        let ((device, start), (_, end)) = (start.event()?, end.event()?);
         check_capture_modes(device)?;
         // SAFETY: the simulation checks every handle.
         millis.write(1e3 * unsafe { device.elapsed(start, end) }?.as_secs_f32());
     }
 
     fn cuEventDestroy_v2(event: Handle) {
-        let (device, event) = event.event();
+        let (device, event) = event.event()?;
         // SAFETY: the simulation checks every handle.
         unsafe { device.destroy_event(event) }?;
     }
 
     fn cuEventRecord(event: Handle, stream: Handle) {
-        let ((owner, event), (device, stream)) = (event.event(), stream.stream()?);
+        let ((owner, event), (device, stream)) = (event.event()?, stream.stream()?);
         require(std::ptr::eq(owner, device), CUDA_ERROR_INVALID_HANDLE)?;
         // SAFETY: the simulation checks every handle.
         unsafe { device.record(event, stream) }?;
     }
 
     fn cuEventQuery(event: Handle) {
-        let (device, event) = event.event();
+        let (device, event) = event.event()?;
         check_capture_modes(device)?;
         // SAFETY: the simulation checks every handle.
         require(unsafe { device.has_ended(event) }?, CUDA_ERROR_NOT_READY)?;
     }
 
     fn cuEventSynchronize(event: Handle) {
-        let (device, event) = event.event();
+        let (device, event) = event.event()?;
         check_capture_modes(device)?;
         // SAFETY: the simulation checks every handle.
         unsafe { device.synchronize_event(event) }?;
