@@ -18,7 +18,7 @@ fn uses_gpu() -> bool {
 /// controls it then gets. Work there ends only when it is waited for, until the lag is set.
 pub fn on_driver(body: impl FnOnce(Option<&TestDriver>)) {
     if uses_gpu() {
-        return isolate(None, || body(None));
+        return with_libraries(&[], || body(None));
     }
     on_test_driver(|driver| {
         driver.set_lag(Lag::UntilWaitedFor);
@@ -42,7 +42,7 @@ pub fn on_test_driver(body: impl FnOnce(&TestDriver)) {
 
 /// Runs `body` in a process in which this file is `libcuda`, as it is for its children.
 pub fn with_libcuda(library: &Path, body: impl FnOnce()) {
-    isolate(Some(library), body);
+    with_libraries(&[("libcuda.so", library), ("libcuda.so.1", library)], body);
 }
 
 /// The shared library that cargo built, beside the tests, of a crate that they depend on.
@@ -80,15 +80,16 @@ pub(crate) fn this_test_again() -> Command {
     command
 }
 
-fn isolate(libcuda: Option<&Path>, body: impl FnOnce()) {
+/// Runs `body` in a process in which the loader finds each of these files under its name.
+pub fn with_libraries(libraries: &[(&str, &Path)], body: impl FnOnce()) {
     if in_child() {
         end_if_stuck();
         return body();
     }
     let mut child = this_test_again();
     let folder = tempfile::tempdir().expect("a temporary folder can be made");
-    if let Some(library) = libcuda {
-        for name in ["libcuda.so", "libcuda.so.1"] {
+    if !libraries.is_empty() {
+        for (name, library) in libraries {
             std::os::unix::fs::symlink(library, folder.path().join(name)).expect("a link is made");
         }
         let inherited = env::var_os("LD_LIBRARY_PATH");

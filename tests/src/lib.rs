@@ -15,7 +15,9 @@ mod peer;
 mod test_driver;
 
 pub use fork::holds_in_forked_child;
-pub use isolation::{built_library, on_driver, on_test_driver, repeat, with_libcuda};
+pub use isolation::{
+    built_library, on_driver, on_test_driver, repeat, with_libcuda, with_libraries,
+};
 pub use kernels::Kernels;
 pub use peer::Peer;
 pub use test_driver::TestDriver;

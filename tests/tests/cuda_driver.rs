@@ -7,7 +7,8 @@ use vramkit_core::{Device, DeviceError, DeviceErrorKind, RawStream, Stream};
 use vramkit_cuda::{CudaDevice, DriverAllocator};
 use vramkit_sim::{Call, CaptureMode};
 use vramkit_tests::{
-    TestDriver, cuda, holds_in_forked_child, on_driver, on_test_driver, with_libcuda,
+    TestDriver, built_library, cuda, holds_in_forked_child, on_driver, on_test_driver,
+    with_libcuda, with_libraries,
 };
 
 #[track_caller]
@@ -40,6 +41,22 @@ fn the_c_library() -> PathBuf {
 fn a_missing_symbol_is_named() {
     with_libcuda(&the_c_library(), || {
         assert_error(CudaDevice::new(0).unwrap_err(), DeviceErrorKind::NoDriver, "lacks cuInit");
+    });
+}
+
+#[test]
+fn a_stub_for_the_linker_does_not_hide_the_driver() {
+    let (stub, driver) = (the_c_library(), built_library("vramkit_test_libcuda"));
+    with_libraries(&[("libcuda.so", &stub), ("libcuda.so.1", &driver)], || {
+        CudaDevice::new(0).unwrap();
+    });
+}
+
+#[test]
+fn a_stub_in_the_drivers_place_is_named() {
+    on_test_driver(|driver| {
+        driver.fail_next_with(34);
+        assert_error(CudaDevice::new(0).unwrap_err(), DeviceErrorKind::NoDriver, "toolkit's stub");
     });
 }
 
@@ -92,10 +109,19 @@ fn pages_get_every_feature_that_the_trial_allows() {
 }
 
 #[test]
-fn a_full_device_can_still_be_opened() {
+fn a_device_that_is_opened_while_full_gets_its_page_features_later() {
     on_test_driver(|driver| {
+        driver.refuse_page_features(TestDriver::RDMA_CAPABLE);
         driver.set_foreign_bytes(u64::MAX);
-        assert_eq!(CudaDevice::new(0).unwrap().available_bytes().unwrap(), 0);
+        let device = CudaDevice::new(0).unwrap();
+        assert_eq!(device.available_bytes().unwrap(), 0);
+        assert_eq!(device.create_page(2 << 20).unwrap_err().kind(), DeviceErrorKind::OutOfMemory);
+
+        driver.set_foreign_bytes(0);
+        // SAFETY: the page is new.
+        unsafe { device.release_page(device.create_page(2 << 20).unwrap()) }.unwrap();
+        assert_eq!(driver.last_page_features(), TestDriver::EXPORTABLE);
+        assert!(device.page_features().exportable);
     });
 }
 

@@ -34,7 +34,8 @@ struct Shared {
     context: Context,
     info: DeviceInfo,
     host_info: OnceLock<DeviceInfo>,
-    page_features: PageFeatures,
+    /// Empty for as long as the device has been too full for their trial.
+    page_features: OnceLock<PageFeatures>,
 }
 
 impl CudaDevice {
@@ -70,11 +71,15 @@ impl CudaDevice {
         let context = Context::retain(ordinal)?;
         let virtual_memory = context.supports(VIRTUAL_MEMORY_SUPPORTED)?;
         let (page_features, granularity) = if virtual_memory {
-            let features = PageFeatures::find(&context)?;
-            (features, features.granularity(&context)?)
+            let features = match PageFeatures::find(&context) {
+                Err(error) if error.kind() == DeviceErrorKind::OutOfMemory => None,
+                found => Some(found?),
+            };
+            (features, features.unwrap_or_default().granularity(&context)?)
         } else {
-            (PageFeatures::default(), PLAIN_GRANULARITY)
+            (Some(PageFeatures::default()), PLAIN_GRANULARITY)
         };
+        let page_features = page_features.map_or_else(OnceLock::new, OnceLock::from);
         let (name, total_bytes) = (context.device_name()?, context.total_bytes()?);
         let info = DeviceInfo {
             ordinal,
@@ -87,9 +92,17 @@ impl CudaDevice {
         Ok(Self(Arc::new(Shared { context, info, host_info: OnceLock::new(), page_features })))
     }
 
-    /// What every page of this device is made with.
+    /// What every page of this device is made with. There are none until it has had room for a page.
     pub fn page_features(&self) -> PageFeatures {
-        self.0.page_features
+        self.settle_page_features().unwrap_or_default()
+    }
+
+    pub(crate) fn settle_page_features(&self) -> DeviceResult<PageFeatures> {
+        if let Some(&known) = self.0.page_features.get() {
+            return Ok(known);
+        }
+        let found = PageFeatures::find(self.context())?;
+        Ok(*self.0.page_features.get_or_init(|| found))
     }
 
     #[inline]
@@ -167,7 +180,7 @@ unsafe impl Device for CudaDevice {
     }
 
     fn create_page(&self, bytes: u64) -> DeviceResult<RawPage> {
-        self.0.page_features.create(self.context(), bytes)
+        self.settle_page_features()?.create(self.context(), bytes)
     }
 
     unsafe fn release_page(&self, page: RawPage) -> DeviceResult<()> {

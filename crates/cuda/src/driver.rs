@@ -1,8 +1,8 @@
 //! The driver's entry points.
 //!
 //! cudarc's own functions panic on a missing library or symbol, and return an enum that a newer
-//! driver can overflow. So each entry is looked up once, in the library that cudarc loads, and is
-//! called through that pointer. The compiler checks its signature against cudarc's.
+//! driver can overflow. So each entry is looked up once, and is called through that pointer. The
+//! compiler checks its signature against cudarc's.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
@@ -16,9 +16,10 @@ use crate::status::Status;
 
 const OLDEST_VERSION: c_int = 12_000;
 
-/// The names that a driver is installed under, in the order that cudarc tries them.
+/// The names that a driver is installed under. The first is the one that the CUDA runtime loads;
+/// the other may be the toolkit's stub.
 const LIBRARY_NAMES: &[&str] =
-    if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
+    if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
 
 macro_rules! entry_points {
     (

@@ -32,7 +32,8 @@ pub struct PageFeatures {
 
 impl PageFeatures {
     /// The most that works. Some set-ups, WSL2 among them, report features that they then refuse,
-    /// so one granule is created as a trial and released at once.
+    /// so one granule is created as a trial and released at once. A full device allows no trial,
+    /// which fails as [`OutOfMemory`](DeviceErrorKind::OutOfMemory).
     pub(crate) fn find(context: &Context) -> DeviceResult<Self> {
         let (exportable, rdma_capable) =
             (context.supports(EXPORT_SUPPORTED)?, context.supports(RDMA_SUPPORTED)?);
@@ -40,12 +41,23 @@ impl PageFeatures {
             (exportable && rdma_capable, Self { exportable: true, rdma_capable: true }),
             (exportable, Self { exportable: true, rdma_capable: false }),
             (rdma_capable, Self { exportable: false, rdma_capable: true }),
+            (exportable || rdma_capable, Self::default()),
         ];
         for (_, features) in choices.into_iter().filter(|&(reported, _)| reported) {
             let granularity = features.granularity(context);
-            if let Ok(page) = granularity.and_then(|unit| features.create(context, unit.get())) {
-                // SAFETY: the page was made just now.
-                return unsafe { call!(context.driver, cuMemRelease(page.0)) }.map(|()| features);
+            match granularity.and_then(|unit| features.create(context, unit.get())) {
+                Ok(page) => {
+                    // SAFETY: the page was made just now.
+                    unsafe { call!(context.driver, cuMemRelease(page.0)) }?;
+                    return Ok(features);
+                }
+                Err(error)
+                    if error.kind() == DeviceErrorKind::OutOfMemory
+                        && features == Self::default() =>
+                {
+                    return Err(error);
+                }
+                Err(_) => {}
             }
         }
         Ok(Self::default())

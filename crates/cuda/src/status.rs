@@ -18,6 +18,7 @@ impl Status {
     pub const INVALID_VALUE: Self = Self(CUresult::CUDA_ERROR_INVALID_VALUE as u32);
     pub const OUT_OF_MEMORY: Self = Self(CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32);
     pub const INVALID_CONTEXT: Self = Self(CUresult::CUDA_ERROR_INVALID_CONTEXT as u32);
+    const STUB: Self = Self(CUresult::CUDA_ERROR_STUB_LIBRARY as u32);
     pub const NOT_READY: Self = Self(CUresult::CUDA_ERROR_NOT_READY as u32);
     pub const CAPTURE_IMPLICIT: Self = Self(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT as u32);
 
@@ -50,6 +51,10 @@ impl Driver {
         let why = unsafe {
             match (self.cuGetErrorString)(status, &mut text) {
                 Status::SUCCESS if !text.is_null() => CStr::from_ptr(text).to_string_lossy(),
+                // The stub has no texts.
+                _ if status == Status::STUB => {
+                    "the library is the toolkit's stub; take its folder off the library path".into()
+                }
                 _ => "unknown error".into(),
             }
         };

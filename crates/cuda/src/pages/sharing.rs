@@ -15,7 +15,7 @@ const DESCRIPTOR: CUmemAllocationHandleType =
 
 impl SharePages for CudaDevice {
     fn check_exportable(&self) -> DeviceResult<()> {
-        if self.page_features().exportable {
+        if self.settle_page_features()?.exportable {
             return Ok(());
         }
         let message =
