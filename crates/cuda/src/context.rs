@@ -84,7 +84,8 @@ impl Context {
     }
 
     /// Runs `action` with this context current, and with the thread in the mode in which
-    /// allocations, queries and waits ruin no capture of other streams.
+    /// allocations, queries and waits ruin no capture of other streams. A copy of pageable memory
+    /// may be a wait.
     pub fn relaxed<T>(&self, action: impl FnOnce() -> DeviceResult<T>) -> DeviceResult<T> {
         self.enter(|| {
             let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;

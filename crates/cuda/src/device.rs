@@ -319,7 +319,7 @@ unsafe impl Device for CudaDevice {
     ) -> DeviceResult<()> {
         let (stream, bytes) = (stream.0 as CUstream, bytes as usize);
         // SAFETY: the stream is alive, and both ranges are the caller's.
-        self.context().enter(|| unsafe {
+        self.context().relaxed(|| unsafe {
             call!(self.driver(), cuMemcpyHtoDAsync_v2(to.0, from.cast(), bytes, stream))
         })
     }
@@ -333,7 +333,7 @@ unsafe impl Device for CudaDevice {
     ) -> DeviceResult<()> {
         let (stream, bytes) = (stream.0 as CUstream, bytes as usize);
         // SAFETY: the stream is alive, and both ranges are the caller's.
-        self.context().enter(|| unsafe {
+        self.context().relaxed(|| unsafe {
             call!(self.driver(), cuMemcpyDtoHAsync_v2(to.cast(), from.0, bytes, stream))
         })
     }

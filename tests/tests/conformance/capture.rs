@@ -76,6 +76,10 @@ fn make_every_harmless_call(device: &impl Rig) {
         device.has_ended(event).unwrap();
         device.synchronize_event(event).unwrap();
         device.synchronize_stream(stream).unwrap();
+        let pageable = [2; 64];
+        device.upload(stream, pageable.as_ptr(), block, 64).unwrap();
+        assert_eq!(device.read(stream, block, 64), pageable);
+        device.outlast_work().unwrap();
         device.destroy_event(event).unwrap();
         device.free_pinned(pinned).unwrap();
         device.unmap(at, granule).unwrap();

@@ -55,6 +55,7 @@ suite! {
         the_legacy_stream_and_blocking_streams_follow_each_other,
         per_thread_work_outlives_its_thread,
         a_device_wide_wait_covers_every_stream,
+        any_free_waits_for_work_that_never_used_its_memory,
         any_thread_may_make_any_call,
     }
     timed_events::{

@@ -1,6 +1,6 @@
 use std::thread;
 
-use vramkit_core::{Capture, DevicePtr, RawStream};
+use vramkit_core::{Capture, DevicePtr, DeviceResult, RawStream};
 
 use crate::rig::Rig;
 
@@ -105,6 +105,28 @@ pub fn a_device_wide_wait_covers_every_stream(device: &impl Rig) {
         device.record(event, stream).unwrap();
         device.synchronize().unwrap();
         assert!(device.has_ended(event).unwrap());
+        device.destroy_event(event).unwrap();
+    });
+}
+
+/// NVIDIA's reference says only that a free may wait. `Direct` and `outlast_work` need it to.
+pub fn any_free_waits_for_work_that_never_used_its_memory(device: &impl Rig) {
+    let event = device.create_event().unwrap();
+    // SAFETY: the handles are alive until they are given back, and the range is the block.
+    device.with_block(BYTES, |stream, block| unsafe {
+        let check = |what: &str, free: &dyn Fn() -> DeviceResult<()>| {
+            (0..100).for_each(|_| device.fill(stream, block, BYTES, 1).unwrap());
+            device.record(event, stream).unwrap();
+            free().unwrap();
+            assert!(device.has_ended(event).unwrap(), "{what} did not wait");
+        };
+        for bytes in [64, device.granule()] {
+            let plain = device.allocate_plain(bytes).unwrap();
+            let pinned = device.allocate_pinned(bytes).unwrap();
+            check(&format!("a plain free of {bytes} bytes"), &|| device.free_plain(plain));
+            check(&format!("a pinned free of {bytes} bytes"), &|| device.free_pinned(pinned));
+        }
+        check("`outlast_work`", &|| device.outlast_work());
         device.destroy_event(event).unwrap();
     });
 }

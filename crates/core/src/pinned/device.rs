@@ -34,6 +34,10 @@ pub unsafe trait PinHost: Device {
 
     /// Waits for the work on every stream, as [`synchronize`](Device::synchronize) does, but ruins
     /// no capture. It takes memory and gives it back, for which the driver waits.
+    ///
+    /// CUDA has no other such wait: `cuCtxSynchronize` and `cuCtxRecordEvent` ruin every capture,
+    /// and no call lists the captures in progress. Its programming guide says that plain allocations
+    /// and frees synchronise all streams, while its reference says only that a free may.
     fn outlast_work(&self) -> DeviceResult<()> {
         // The driver must unmap a whole granule, and cannot know which work uses it. Less may be
         // part of memory that it keeps.
