@@ -10,7 +10,8 @@ use crate::TestDriver;
 
 const IN_CHILD: &str = "VRAMKIT_TEST_CHILD";
 
-fn uses_gpu() -> bool {
+/// Whether the real driver was asked for. The test driver may then be missing.
+pub fn uses_gpu() -> bool {
     env::var_os("VRAMKIT_TEST_GPU").is_some_and(|value| value == "1")
 }
 

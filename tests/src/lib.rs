@@ -16,7 +16,7 @@ mod test_driver;
 
 pub use fork::holds_in_forked_child;
 pub use isolation::{
-    built_library, on_driver, on_test_driver, repeat, with_libcuda, with_libraries,
+    built_library, on_driver, on_test_driver, repeat, uses_gpu, with_libcuda, with_libraries,
 };
 pub use kernels::Kernels;
 pub use peer::Peer;

@@ -7,7 +7,7 @@ use vramkit_core::{Device, DeviceError, DeviceErrorKind, RawStream, Stream};
 use vramkit_cuda::{CudaDevice, DriverAllocator};
 use vramkit_sim::{Call, CaptureMode};
 use vramkit_tests::{
-    TestDriver, built_library, cuda, holds_in_forked_child, on_driver, on_test_driver,
+    TestDriver, built_library, cuda, holds_in_forked_child, on_driver, on_test_driver, uses_gpu,
     with_libcuda, with_libraries,
 };
 
@@ -46,6 +46,9 @@ fn a_missing_symbol_is_named() {
 
 #[test]
 fn a_stub_for_the_linker_does_not_hide_the_driver() {
+    if uses_gpu() {
+        return eprintln!("skipped: it needs the test driver");
+    }
     let (stub, driver) = (the_c_library(), built_library("vramkit_test_libcuda"));
     with_libraries(&[("libcuda.so", &stub), ("libcuda.so.1", &driver)], || {
         CudaDevice::new(0).unwrap();

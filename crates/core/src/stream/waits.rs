@@ -14,8 +14,8 @@ impl<A: Allocator> Stream<A> {
         self.follow(other).map(drop)
     }
 
-    /// Does for bare blocks what [`Buffer::use_on`] does: `user` follows the work queued so far on
-    /// this stream, and is declared to use them.
+    /// Does for bare blocks what [`Buffer::use_on`](crate::Buffer::use_on) does: `user` follows the
+    /// work queued so far on this stream, and is declared to use them.
     ///
     /// # Safety
     ///
