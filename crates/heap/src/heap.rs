@@ -1,11 +1,10 @@
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::iter::{from_fn, successors};
 
-use crate::Span;
 use crate::classes::{CLASSES, ClassSet, class_of};
+use crate::{Marks, Span};
 
 /// Names a block until it is freed, or a free range until that range changes.
 ///
@@ -65,7 +64,7 @@ pub struct Heap {
     spare: u32,
     lists: Box<[u32; CLASSES]>,
     classes: ClassSet,
-    gaps: BTreeMap<u64, u32>,
+    gaps: Marks<u32>,
     total: u64,
 }
 
@@ -80,12 +79,14 @@ impl Heap {
     pub fn new() -> Self {
         // Both ends are neighbours with node 1, which is never anything.
         let everything = Node { start: 0, end: u64::MAX, left: 1, right: 1, prev: GAP, next: NIL };
+        let mut gaps = Marks::default();
+        gaps.insert(0, 2);
         Self {
             nodes: vec![Node::UNUSED, Node::UNUSED, everything],
             spare: NIL,
             lists: Box::new([NIL; CLASSES]),
             classes: ClassSet::default(),
-            gaps: BTreeMap::from([(0, 2)]),
+            gaps,
             total: 0,
         }
     }
@@ -205,13 +206,13 @@ impl Heap {
     /// Gives `None`, and changes nothing, if `span` is empty or the heap has any of it already.
     /// This and [`remove`](Self::remove) take time logarithmic in the number of separate stretches.
     pub fn insert(&mut self, span: Span) -> Option<Id> {
-        let (_, &gap) = self.gaps.range(..=span.start).next_back()?;
+        let (_, &gap) = self.gaps.floor(span.start)?;
         let whole =
             Some(self.node(gap).span()).filter(|whole| whole.covers(span) && !span.is_empty())?;
         let index = if whole.start < span.start {
             self.split(gap, span.start)
         } else {
-            self.gaps.remove(&span.start)?
+            self.gaps.pop_within(span.start, span.start)?
         };
         if span.end < whole.end {
             let rest = self.split(index, span.end);
@@ -232,7 +233,7 @@ impl Heap {
         }
         self.node_mut(id.0).prev = GAP;
         if self.node(node.right).prev == GAP {
-            self.gaps.remove(&span.end);
+            self.gaps.pop_within(span.end, span.end);
             self.absorb_right(id.0, node.right);
         }
         if self.node(node.left).prev == GAP {

@@ -21,7 +21,9 @@ extern crate alloc;
 
 mod classes;
 mod heap;
+mod marks;
 mod span;
 
 pub use heap::{Heap, Id};
+pub use marks::Marks;
 pub use span::Span;

@@ -28,8 +28,9 @@ impl<T> Queue<T> {
 
     /// Takes the item at the front.
     pub fn pop(&self) -> Option<T> {
+        // Popping from an empty queue costs a full fence, and looking does not.
         #[cfg(not(loom))]
-        return self.items.pop();
+        return if self.items.is_empty() { None } else { self.items.pop() };
         #[cfg(loom)]
         return self.items.lock().pop_front();
     }

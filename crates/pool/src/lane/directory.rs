@@ -1,9 +1,7 @@
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use smallvec::SmallVec;
 use vramkit_core::DevicePtr;
-use vramkit_heap::Span;
+use vramkit_heap::{Marks, Span};
 use vramkit_sync::SpinLock;
 
 use super::Lane;
@@ -13,11 +11,11 @@ use crate::memory::address;
 ///
 /// It has a lock of its own, so that a free on another stream never waits for a miss.
 #[derive(Default)]
-pub struct Directory(SpinLock<BTreeMap<u64, Weak<Lane>>>);
+pub struct Directory(SpinLock<Marks<Weak<Lane>>>);
 
 impl Directory {
     pub fn owner(&self, ptr: DevicePtr) -> Option<Arc<Lane>> {
-        self.0.lock().range(..=ptr.0).next_back()?.1.upgrade()
+        self.0.lock().floor(ptr.0)?.1.upgrade()
     }
 
     pub fn assign(&self, span: Span, lane: &Arc<Lane>) {
@@ -35,22 +33,15 @@ impl Directory {
             return;
         }
         let mut starts = self.0.lock();
-        let (mut before, mut after, mut inside) = (None, None, SmallVec::<[u64; 8]>::new());
-        for (&at, lane) in starts.range(..=end).rev() {
+        let mut after = None;
+        while let Some(lane) = starts.pop_within(start, end) {
             after.get_or_insert(lane);
-            if at < start {
-                before = Some(lane);
-                break;
-            }
-            inside.push(at);
         }
-        let continues = before.unwrap_or(&Weak::new()).ptr_eq(&owner);
-        let after = after.cloned().unwrap_or_default();
-        let resumes = !after.ptr_eq(&owner);
-        // An entry that is set below is overwritten in place, which spares the tree its rebalancing.
-        inside.retain(|&mut at| (at != start || continues) && (at != end || !resumes));
-        inside.iter().for_each(|at| drop(starts.remove(at)));
-        if resumes {
+        let nobody = Weak::new();
+        let before = starts.floor(start).map_or(&nobody, |(_, lane)| lane);
+        let continues = before.ptr_eq(&owner);
+        let after = after.unwrap_or_else(|| before.clone());
+        if !after.ptr_eq(&owner) {
             starts.insert(end, after);
         }
         if !continues {
