@@ -40,8 +40,21 @@ pub const BLOCKS_PER_MAPPING: u64 = 64;
 /// A job may be this many mappings ahead of that, as it is while it first meets its shapes.
 pub const FREE_MAPPINGS: u64 = 4096;
 
-/// Over this many more, the pool comes to allow itself the [`full_slack`].
+/// Over this many more, the pool comes to allow itself the whole [`slack_for_views`].
 pub const MAPPINGS_TO_FULL_SLACK: u64 = 4096;
+
+/// A kernel takes ten times as long to write this much as the pool takes to trade for it, so trades
+/// for longer blocks justify no slack.
+pub const LIGHT_BELOW: u64 = 64 * MIB;
+
+/// How often streams trade is judged over this many trades.
+pub const TRADES_PER_ROUND: u64 = 256;
+
+/// A trade for fewer blocks than this makes a job *crowded*: trading is then most of the pool's time.
+pub const BLOCKS_PER_TRADE_IF_CROWDED: u64 = 32;
+
+/// A crowded job gets more slack until a trade serves this many.
+pub const BLOCKS_PER_TRADE_IF_RELIEVED: u64 = 128;
 
 /// How often a driver call is made that nobody would make again.
 pub const TRIES: usize = 4;
@@ -107,8 +120,19 @@ pub fn stitch_above(peak_live: u64) -> u64 {
 }
 
 /// The most that the pool adds to that where new views never stop.
-pub fn full_slack(peak_live: u64, growth: Growth) -> u64 {
+pub fn slack_for_views(peak_live: u64, growth: Growth) -> u64 {
     (peak_live / 5).max(growth.ceiling / 128)
+}
+
+/// What it adds after so many rounds in which streams traded too often.
+pub fn slack_for_trades(crowded_rounds: u64, growth: Growth) -> u64 {
+    growth.ceiling / 256 * crowded_rounds.min(4)
+}
+
+/// What it adds for a block of `len` that has just outgrown the `longest` free range, as each layer
+/// of a KV cache does under `cat`. With room for one more, all the layers find a range in turn.
+pub fn slack_for_outgrowing(len: u64, longest: u64, peak_live: u64) -> u64 {
+    if longest + len / 256 >= len { (2 * len).min(peak_live / 64) } else { 0 }
 }
 
 /// Past this much, small and large blocks use each other's pages before the pool grows.

@@ -10,17 +10,13 @@ use super::Miss;
 use super::picture::Picture;
 use crate::lane::{Blocks, Class, Token};
 use crate::memory::{View, ViewUsers, address};
-use crate::policy;
 
 impl Miss<'_> {
     pub(super) fn place_large(&mut self, picture: &mut Picture) -> Result<Option<Block>> {
         let (lane, len) = (self.lane, self.len);
-        // This may call the driver, and so comes before the lane's lock.
-        let slack = self.slack();
         loop {
             let mut blocks = lane.blocks.lock();
             blocks.count_into(&mut self.central.live);
-            self.central.strain.relieve(std::mem::take(&mut blocks.granted));
             let commons = &self.central.commons[Class::Large as usize];
             let pages = &self.central.pages;
             let (wanted, least) = if self.thorough {
@@ -37,15 +33,16 @@ impl Miss<'_> {
             let frontier = self.central.pages.frontier(len);
             let mut missing = len
                 - frontier.and_then(|frontier| free.range_at(frontier - 1)).map_or(0, Span::len);
+            let mut on_slack = false;
             if self.central.pages.can_stitch() {
                 if let Some((at, pieces, users)) = self.central.views.find(free, len) {
                     let token = self.claim(&mut blocks, picture, &pieces);
                     return Ok(Some(self.grant_stitched(&mut blocks, token, at, users)));
                 }
-                if self.thorough
-                    || missing > self.room
-                    || self.central.pages.held + missing > policy::stitch_above(self.peak()) + slack
+                if !self.thorough && self.stays_within(self.slack_for_view(free.longest()), missing)
                 {
+                    on_slack = !self.stays_within(0, missing);
+                } else {
                     match free.stitch(&self.central.pages, len) {
                         Ok(pieces) => {
                             let token = self.claim(&mut blocks, picture, &pieces);
@@ -60,6 +57,9 @@ impl Miss<'_> {
                 continue;
             }
             drop(blocks);
+            if on_slack && !self.can_afford_slack() {
+                continue;
+            }
             let step = self.central.pages.growth.large_step(self.central.pages.held, missing);
             let room = self.room;
             match self.grow(Class::Large, missing, step)? {
@@ -101,7 +101,9 @@ impl Miss<'_> {
             central.dismiss(view);
             return Err(error);
         }
-        central.strain.add(view.runs.iter().flat_map(|&run| central.pages.pages_in(run)).count());
+        central
+            .strain
+            .add_mappings(view.runs.iter().flat_map(|&run| central.pages.pages_in(run)).count());
         let (at, users) =
             (view.span.start + (pieces[0].start - view.runs[0].start), view.users.clone());
         if let Some(oldest) = central.views.add(view) {

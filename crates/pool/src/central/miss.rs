@@ -5,8 +5,8 @@ use std::sync::Arc;
 use vramkit_core::{Block, DeviceErrorKind, Error, Result, Shortage};
 use vramkit_heap::Span;
 
-use super::Central;
 use super::trading::Extent;
+use super::{Central, Settings};
 use crate::lane::{Class, Lane, Token};
 use crate::memory::address;
 use crate::order::Reach;
@@ -27,13 +27,17 @@ pub struct Miss<'a> {
     pub(super) prefers_waiting: bool,
     /// Whether the quick ways have failed, so that every free range is considered.
     pub(super) thorough: bool,
+    /// The most slack that the settings and the device allow.
+    pub(super) most_slack: u64,
 }
 
 impl<'a> Miss<'a> {
     pub fn new(central: &'a mut Central, lane: &'a Arc<Lane>, len: u64, one_piece: bool) -> Self {
         let (room, shortage, growth) = central.pages.account.terms();
         central.pages.growth = growth;
+        let Settings { keep_at_most, run_ahead, .. } = central.settings;
         Self {
+            most_slack: if keep_at_most.is_some() { 0 } else { run_ahead.unwrap_or(u64::MAX) },
             central,
             lane,
             len,
@@ -49,6 +53,8 @@ impl<'a> Miss<'a> {
     /// A block of the request's length. `requested` is the size that an error reports.
     pub fn serve(mut self, requested: u64) -> Result<Block> {
         self.central.check_awake()?;
+        self.central.count(&mut self.lane.blocks.lock());
+        self.central.verify_peak(self.len);
         let block = self.attempt(requested).or_else(|error| match error {
             // Giving back idle addresses may cure a lack of them.
             Error::Device(error) if error.kind() == DeviceErrorKind::OutOfAddresses => {
@@ -81,18 +87,44 @@ impl<'a> Miss<'a> {
             };
             self.adopt(lent);
         }
-        if class == Class::Large && self.needs_overview() {
-            self.central.harvest(self.lane.id(), self.len, Extent::Wide);
-        } else if class == Class::Large {
-            self.central.harvest(self.lane.id(), self.len, Extent::UntilItFits);
-            let commons = &mut self.central.commons[class as usize];
-            if let Some(span) =
-                commons.allocate(self.len).and_then(|(block, _)| commons.remove(block))
-            {
-                return Ok(Some(self.allocate_in(class, span)));
-            }
+        if class == Class::Large
+            && let Some(block) = self.trade()?
+        {
+            return Ok(Some(block));
         }
         self.place()
+    }
+
+    /// Fills the commons from other lanes, and gives the block if it needs no careful placing.
+    fn trade(&mut self) -> Result<Option<Block>> {
+        if let Some(block) = self.spare_trade()? {
+            return Ok(Some(block));
+        }
+        let extent = if self.needs_overview() { Extent::Wide } else { Extent::UntilItFits };
+        if self.central.harvest(self.lane.id(), self.len, extent) {
+            self.central.strain.add_trade(self.len);
+        }
+        Ok(if extent == Extent::Wide { None } else { self.take_from_commons() })
+    }
+
+    /// In a crowded job, leaves the other lanes their bytes for as long as the slack lasts.
+    fn spare_trade(&mut self) -> Result<Option<Block>> {
+        let slack = self.slack_for_trade();
+        if slack == 0 {
+            return Ok(None);
+        }
+        let block = self.take_from_commons();
+        if block.is_some() || !(self.stays_within(slack, self.len) && self.can_afford_slack()) {
+            return Ok(block);
+        }
+        let grown = self.grow(Class::Large, self.len, self.central.pages.growth.round_up(self.len));
+        Ok(grown?.map(|span| self.allocate_in(Class::Large, span)))
+    }
+
+    fn take_from_commons(&mut self) -> Option<Block> {
+        let commons = &mut self.central.commons[Class::Large as usize];
+        let span = commons.allocate(self.len).and_then(|(block, _)| commons.remove(block))?;
+        Some(self.allocate_in(Class::Large, span))
     }
 
     /// Whether a large block is worth placing with several lanes' free ranges in sight. If the

@@ -39,7 +39,7 @@ use vramkit_heap::Heap;
 use vramkit_sync::atomic::AtomicBool;
 use vramkit_sync::{Mutex, Queue};
 
-use crate::lane::{Class, Directory, Lane, LaneId};
+use crate::lane::{Blocks, Class, Directory, Lane, LaneId};
 use crate::memory::{Mode, Pages, Saved, Stash, Views};
 use crate::order::{Backlog, Driver, Pending};
 
@@ -161,6 +161,20 @@ impl Central {
         // SAFETY: the page is new, and no heap has it.
         unsafe { self.pages.release(trial) }?;
         Ok(granted?)
+    }
+
+    /// Brings a lane's share of the live bytes and of the granted blocks up to date.
+    fn count(&mut self, blocks: &mut Blocks) {
+        blocks.count_into(&mut self.live);
+        self.strain.add_blocks(std::mem::take(&mut blocks.granted));
+    }
+
+    /// Counts every lane again if `more` live bytes would make a new peak. What lanes have freed
+    /// since they were counted would otherwise be part of it.
+    fn verify_peak(&mut self, more: u64) {
+        if self.live + more > self.recent_peak {
+            self.count_live();
+        }
     }
 
     fn note_peak(&mut self) {

@@ -99,6 +99,7 @@ impl Central {
         (stretch.end, stretch.mapped_end) = (end, new.end);
         self.forget_tails(start, end);
         self.live += end - old_end;
+        self.verify_peak(0);
         self.note_peak();
         Ok(())
     }

@@ -1,48 +1,87 @@
-//! Trading some memory for time where new views never stop.
+//! Trading some memory for time where misses never stop.
 //!
-//! A job whose steps recur soon finds every view that it needs. One whose large blocks only grow,
-//! as a KV cache does under `cat`, would map pages for nearly every block, for good. Often a few
-//! blocks' worth of slack ends that.
+//! A job whose steps recur soon finds every view that it needs. One whose large blocks never recur
+//! would map pages for most of them, for good. And streams that take turns in short bursts would
+//! pass the same bytes round at every turn. Some slack ends both.
 
 use super::Miss;
 use crate::policy::{
-    BLOCKS_PER_MAPPING, FREE_MAPPINGS, MAPPINGS_TO_FULL_SLACK, full_slack, headroom,
+    self, BLOCKS_PER_MAPPING, BLOCKS_PER_TRADE_IF_CROWDED, BLOCKS_PER_TRADE_IF_RELIEVED,
+    FREE_MAPPINGS, LIGHT_BELOW, MAPPINGS_TO_FULL_SLACK, TRADES_PER_ROUND,
 };
 
-/// How far the mappings of new views are ahead of what the blocks served can justify, in blocks.
+/// What misses have cost since the last trim, beside the blocks that were granted.
 #[derive(Default)]
-pub struct Strain(u64);
+pub struct Strain {
+    /// How far the mappings of new views are ahead of what the blocks justify, in blocks.
+    ahead: u64,
+    /// The trades of the current round, and the blocks granted during it.
+    trades: u64,
+    blocks: u64,
+    crowded_rounds: u64,
+}
 
 impl Strain {
-    pub fn add(&mut self, mappings: usize) {
+    pub fn add_blocks(&mut self, blocks: u64) {
+        self.ahead = self.ahead.saturating_sub(blocks);
+        self.blocks += blocks;
+    }
+
+    pub fn add_mappings(&mut self, mappings: usize) {
         let most = (FREE_MAPPINGS + MAPPINGS_TO_FULL_SLACK) * BLOCKS_PER_MAPPING;
-        self.0 = most.min(self.0 + mappings as u64 * BLOCKS_PER_MAPPING);
+        self.ahead = most.min(self.ahead + mappings as u64 * BLOCKS_PER_MAPPING);
     }
 
-    pub fn relieve(&mut self, blocks: u64) {
-        self.0 = self.0.saturating_sub(blocks);
+    /// Notes that other streams were asked for a block of `len`.
+    pub fn add_trade(&mut self, len: u64) {
+        self.trades += u64::from(len < LIGHT_BELOW);
+        if self.trades == TRADES_PER_ROUND {
+            let due = match self.crowded_rounds {
+                0 => BLOCKS_PER_TRADE_IF_CROWDED,
+                _ => BLOCKS_PER_TRADE_IF_RELIEVED,
+            };
+            self.crowded_rounds += u64::from(self.blocks < due * self.trades);
+            (self.trades, self.blocks) = (0, 0);
+        }
     }
 
-    fn share_of(&self, full: u64) -> u64 {
-        full / MAPPINGS_TO_FULL_SLACK * (self.0 / BLOCKS_PER_MAPPING).saturating_sub(FREE_MAPPINGS)
+    fn share_for_views(&self, full: u64) -> u64 {
+        let mappings = (self.ahead / BLOCKS_PER_MAPPING).saturating_sub(FREE_MAPPINGS);
+        full / MAPPINGS_TO_FULL_SLACK * mappings
     }
 }
 
 impl Miss<'_> {
-    /// How much more than usual the pool may hold to spare a new view. It is nothing on a device
-    /// that is nearly full, and in a pool that is to keep little.
-    pub(super) fn slack(&self) -> u64 {
+    /// How much more than usual the pool may hold to spare a trade.
+    pub(super) fn slack_for_trade(&self) -> u64 {
+        policy::slack_for_trades(self.central.strain.crowded_rounds, self.central.pages.growth)
+            .min(self.most_slack)
+    }
+
+    /// The same to spare a new view, where the longest free range has `longest` bytes.
+    pub(super) fn slack_for_view(&self, longest: u64) -> u64 {
+        let full = policy::slack_for_views(self.peak(), self.central.pages.growth);
+        policy::slack_for_outgrowing(self.len, longest, self.peak())
+            .max(self.central.strain.share_for_views(full))
+            .max(self.slack_for_trade())
+            .min(self.most_slack)
+    }
+
+    /// Whether the pool has room for `growth`, and would stay within `slack` of its usual bound.
+    pub(super) fn stays_within(&self, slack: u64, growth: u64) -> bool {
+        growth <= self.room
+            && self.central.pages.held + growth <= policy::stitch_above(self.peak()) + slack
+    }
+
+    /// Whether the device is far from full. Asking takes as long as several misses, so after a no
+    /// the strain has to build up again.
+    pub(super) fn can_afford_slack(&mut self) -> bool {
         let device = &self.central.driver.device;
-        let slack =
-            self.central.strain.share_of(full_slack(self.peak(), self.central.pages.growth));
-        if slack == 0 || self.central.settings.keep_at_most.is_some() {
-            return 0;
+        let kept_free = self.len + 4 * policy::headroom(device.info().total_bytes);
+        let affords = device.available_bytes().is_ok_and(|available| available >= kept_free);
+        if !affords {
+            (self.most_slack, self.central.strain) = (0, Strain::default());
         }
-        let kept_free = self.len + 4 * headroom(device.info().total_bytes);
-        if device.available_bytes().is_ok_and(|available| available >= kept_free) {
-            slack
-        } else {
-            0
-        }
+        affords
     }
 }

@@ -82,7 +82,8 @@ impl Central {
     }
 
     /// Takes what other lanes can spare for a block of `len`, from those with the longest ranges.
-    pub(super) fn harvest(&mut self, asker: LaneId, len: u64, extent: Extent) {
+    /// Says whether it went to any.
+    pub(super) fn harvest(&mut self, asker: LaneId, len: u64, extent: Extent) -> bool {
         let mut remainders = SmallVec::<[_; 8]>::new();
         let (mut visited, mut busy, mut gathered) = (0, 0, 0);
         while let Some((offer, id)) = self.donors.best(asker) {
@@ -102,7 +103,7 @@ impl Central {
             let lane = self.lanes[&id].lane.clone();
             let mut ranges = Ranges::new();
             let mut blocks = lane.blocks.lock();
-            blocks.count_into(&mut self.live);
+            self.count(&mut blocks);
             for class in Class::BOTH {
                 blocks.take_longest(class, class.spare_from(), RANGES_TAKEN, &mut ranges);
             }
@@ -117,11 +118,12 @@ impl Central {
             }
         }
         remainders.into_iter().for_each(|(id, offer)| self.note_offer(id, offer));
+        visited > 0
     }
 }
 
 /// How far a harvest goes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     UntilItFits,
     /// As far as one miss can afford, to see the free ranges of several lanes together.

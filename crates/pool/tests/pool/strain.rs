@@ -1,53 +1,122 @@
-//! Jobs whose large blocks never recur.
+//! Jobs whose misses would never stop without slack.
 
-use vramkit_core::Request;
-use vramkit_pool::Pool;
+use vramkit_core::{Allocator, DevicePtr, Request};
+use vramkit_pool::{Pool, PoolBuilder};
 use vramkit_sim::{Call, SimDevice};
 
-use crate::rig::{GIB, KIB};
+use crate::rig::{GIB, KIB, MIB, SimStream};
 
-const LAYERS: usize = 64;
-const TOKEN: u64 = 64 * KIB;
+fn allocate(stream: &SimStream, bytes: u64) -> DevicePtr {
+    stream.lane().allocate(Request::new(bytes)).unwrap()
+}
 
-/// Grows each layer's cache by a token in turn. Gives the mappings of the last third of the steps,
-/// and the most that was held over the most that was live.
-fn generate(device: &SimDevice) -> (u64, f64) {
+fn free(stream: &SimStream, ptr: DevicePtr) {
+    // SAFETY: no work is queued.
+    unsafe { stream.lane().free(ptr) }.unwrap();
+}
+
+fn nearly_full(free: u64) -> SimDevice {
+    let device = SimDevice::default();
+    device.set_foreign_bytes(80 * GIB - free);
+    device
+}
+
+/// Replaces each of 64 blocks in turn by one of `size(block, step)`. Gives the mappings of the last
+/// third of the steps, and the most that was held over the most that was live.
+fn grow(device: &SimDevice, size: impl Fn(u64, u64) -> u64) -> (u64, f64) {
     let pool = Pool::new(device.clone()).unwrap();
     let stream = pool.stream().unwrap();
-    let allocate = |tokens| stream.lane().allocate(Request::new(tokens * TOKEN)).unwrap();
-    let mut caches = [2048; LAYERS].map(allocate);
+    let mut blocks = Vec::from_iter((0..64).map(|block| allocate(&stream, size(block, 0))));
     let mut mappings_before = 0;
-    for tokens in 2049..2649 {
-        if tokens == 2449 {
+    for step in 1..=600 {
+        if step == 400 {
             mappings_before = device.counters().calls(Call::Map);
         }
-        for cache in &mut caches {
-            // SAFETY: no work is queued.
-            unsafe { stream.lane().free(std::mem::replace(cache, allocate(tokens))) }.unwrap();
+        for (block, ptr) in (0..).zip(&mut blocks) {
+            free(&stream, std::mem::replace(ptr, allocate(&stream, size(block, step))));
         }
     }
     let usage = pool.usage();
     let mappings = device.counters().calls(Call::Map) - mappings_before;
 
     // After a trim, two holes are stitched again rather than the pool grown.
-    // SAFETY: no work is queued.
-    let free = |ptr| unsafe { stream.lane().free(ptr) }.unwrap();
-    caches.into_iter().for_each(free);
+    blocks.into_iter().for_each(|ptr| free(&stream, ptr));
     pool.trim().unwrap();
-    let [first, _middle, last] = [1024; 3].map(allocate);
-    [first, last].into_iter().for_each(free);
-    allocate(2048);
-    assert_eq!(pool.held().now, 3 * 1024 * TOKEN);
+    let [first, _middle, last] = [64 * MIB; 3].map(|bytes| allocate(&stream, bytes));
+    [first, last].into_iter().for_each(|ptr| free(&stream, ptr));
+    allocate(&stream, 128 * MIB);
+    assert_eq!(pool.held().now, 3 * 64 * MIB);
     (mappings, usage.peak_held as f64 / usage.peak_live as f64)
 }
 
 #[test]
-fn a_growing_cache_gets_slack_only_where_the_device_has_room() {
-    let device = SimDevice::default();
-    let (mappings, held) = generate(&device);
-    assert!(mappings < 200 * LAYERS as u64 / 8 && held < 1.21, "{mappings} mappings, {held}");
+fn a_growing_cache_needs_room_for_one_more_layer_and_no_views() {
+    let size = |_, step| (2048 + step) * 64 * KIB;
+    let (mappings, held) = grow(&SimDevice::default(), size);
+    // The last third adds 800 MiB, which is this many of the smallest pages.
+    assert!(mappings <= 400 && held < 1.02, "{mappings} mappings, {held}");
 
-    device.set_foreign_bytes(68 * GIB);
-    let (tight_mappings, tight_held) = generate(&device);
-    assert!(tight_mappings > 4 * mappings && tight_held < 1.02, "{tight_mappings}, {tight_held}");
+    let (tight_mappings, tight_held) = grow(&nearly_full(12 * GIB), size);
+    assert!(tight_mappings > 4 * mappings && tight_held < held, "{tight_mappings}, {tight_held}");
+}
+
+#[test]
+fn sizes_that_never_recur_get_slack_only_where_the_device_has_room() {
+    let size = |block, step| (block * 37 % 64 + 1) * (step + 600) * 4 * KIB;
+    let (mappings, held) = grow(&SimDevice::default(), size);
+    assert!(held < 1.21, "{held}");
+
+    let (tight_mappings, tight_held) = grow(&nearly_full(12 * GIB), size);
+    assert!(tight_mappings > 4 * mappings, "{tight_mappings} against {mappings}");
+    assert!(tight_held < 1.03, "{tight_held}");
+}
+
+const STREAMS: usize = 12;
+const BURST: u64 = 24 * MIB;
+
+/// Streams take turns to need two blocks for a moment. Gives the events that the last 100 rounds
+/// recorded, and the most that was held.
+fn take_turns(pool: PoolBuilder<SimDevice>) -> (u64, u64) {
+    let pool = pool.build().unwrap();
+    let streams = [(); STREAMS].map(|()| pool.stream().unwrap());
+    let events = || pool.device().counters().calls(Call::Record);
+    let mut events_before = 0;
+    for round in 0..400 {
+        if round == 300 {
+            events_before = events();
+        }
+        for stream in &streams {
+            let blocks = [BURST / 3, BURST / 3 * 2].map(|bytes| allocate(stream, bytes));
+            blocks.into_iter().for_each(|ptr| free(stream, ptr));
+        }
+    }
+    assert_eq!(pool.usage().peak_live, BURST);
+    (events() - events_before, pool.held().peak)
+}
+
+#[test]
+fn streams_that_take_short_turns_come_to_keep_their_bytes() {
+    let (events, held) = take_turns(Pool::builder(SimDevice::default()));
+    assert_eq!(events, 0);
+    assert!(held <= STREAMS as u64 * BURST, "{held}");
+}
+
+#[test]
+fn they_go_on_trading_where_memory_is_to_be_spared() {
+    let roomy = || Pool::builder(SimDevice::default());
+    for pool in [Pool::builder(nearly_full(GIB)), roomy().run_ahead(0), roomy().limit(GIB)] {
+        let (events, held) = take_turns(pool);
+        assert!(events >= 100 && held <= 2 * BURST, "{events} events, {held} bytes");
+    }
+}
+
+#[test]
+fn what_other_streams_have_freed_is_no_part_of_the_peak() {
+    let pool = Pool::new(SimDevice::default()).unwrap();
+    let streams = [(); STREAMS].map(|()| pool.stream().unwrap());
+    for stream in &streams {
+        // A small block, which its stream does not offer to others.
+        free(stream, allocate(stream, 512 * KIB));
+    }
+    assert_eq!(pool.usage().peak_live, 512 * KIB);
 }
