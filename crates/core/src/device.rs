@@ -114,6 +114,24 @@ pub unsafe trait Device: Send + Sync + 'static {
     /// Recording on a [`Capture::Blocked`] legacy stream ruins the capture that blocks it.
     unsafe fn record(&self, event: RawEvent, stream: RawStream) -> DeviceResult<()>;
 
+    /// Records `event` unless `stream` is capturing, and says whether the event is outside any
+    /// capture that is going on. If not, it must be recorded again before it is asked about.
+    unsafe fn record_outside_capture(
+        &self,
+        event: RawEvent,
+        stream: RawStream,
+    ) -> DeviceResult<bool> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            if self.capture(stream)? != Capture::None {
+                return Ok(false);
+            }
+            self.record(event, stream)?;
+            // Another thread may have begun a capture meanwhile.
+            Ok(self.capture(stream)? == Capture::None)
+        }
+    }
+
     /// Whether the event's work has ended.
     unsafe fn has_ended(&self, event: RawEvent) -> DeviceResult<bool>;
 

@@ -17,7 +17,7 @@ pub struct Usage {
     pub peak_held: u64,
     /// In blocks that have not been freed, as granted.
     pub live: u64,
-    /// The most that was seen live. An allocator may sample it, so it is a lower bound.
+    /// The most that was seen live. An allocator may sample it, and so miss a short peak.
     pub peak_live: u64,
     /// In wholly free pages, which can serve a request of any size.
     pub idle: u64,

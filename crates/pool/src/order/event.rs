@@ -45,12 +45,9 @@ impl Driver {
         let spare = self.spare.lock().pop();
         let event =
             Event { raw: spare.or_else(|| self.device.create_event().ok())?, driver: self.clone() };
-        // Another thread may begin a capture at any moment, hence the second check.
         // SAFETY: the event is this value's own, and the stream is alive.
-        let recorded = unsafe {
-            self.runs(stream) && self.device.record(event.raw, stream).is_ok() && self.runs(stream)
-        };
-        recorded.then_some(event)
+        let recorded = unsafe { self.device.record_outside_capture(event.raw, stream) };
+        recorded.ok()?.then_some(event)
     }
 }
 

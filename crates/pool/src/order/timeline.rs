@@ -209,7 +209,19 @@ impl Fence {
     fn with_event(
         &mut self,
         reach: Reach,
-        action: impl FnOnce(&dyn Device, RawEvent) -> DeviceResult<bool>,
+        action: impl Fn(&dyn Device, RawEvent) -> DeviceResult<bool>,
+    ) -> DeviceResult<bool> {
+        self.try_event(reach, &action).or_else(|_| {
+            // A capture that began and ended around the recording has spoiled the event for good.
+            self.event = None;
+            self.try_event(reach, &action)
+        })
+    }
+
+    fn try_event(
+        &mut self,
+        reach: Reach,
+        action: impl Fn(&dyn Device, RawEvent) -> DeviceResult<bool>,
     ) -> DeviceResult<bool> {
         let device = &*self.timeline.driver.device;
         if self.event.is_none() {

@@ -80,3 +80,25 @@ fn a_capture_s_beginning_against_a_miss_that_fences_its_stream() {
         assert_all_is_free(&captured);
     });
 }
+
+#[test]
+fn a_whole_capture_between_the_checks_around_a_fence() {
+    model(2, |pool| {
+        let [captured, taker] = streams(&pool);
+        drop(Tenant::new(&captured, 1));
+        let capturer = spawn(move || {
+            let device = captured.allocator().device();
+            device.step();
+            drop(capture(&captured, || device.step()));
+            captured
+        });
+        drop(Tenant::new(&taker, 1));
+        let _captured = capturer.join().unwrap();
+        pool.trim_and_wait().unwrap();
+        assert_eq!(pool.held().now, 0);
+        // Only by asking can the pool learn that its event was captured.
+        let faults = pool.device().sim.take_faults();
+        assert!(faults.len() <= 1, "{faults:?}");
+        assert!(faults.iter().all(|fault| fault.to_string().contains("a capture that has ended")));
+    });
+}
