@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use vramkit_core::{
     Allocator, Block, Device, DevicePtr, DeviceResult, Error, PinHost, RawStream, Request, Result,
@@ -10,8 +10,8 @@ use vramkit_core::{
 use vramkit_sync::{CachePadded, Mutex, SpinLock};
 use vramkit_track::tape::{Row, StreamKey};
 
-use crate::gpu::Opener;
 use crate::ledger::{Entry, Ledger, Rare};
+use crate::opener::Opener;
 use crate::parking::{Parking, Watch};
 use crate::stream::Lane;
 use crate::{AdapterStream, Counter, Gpu, LiveBlock, Statistics, TagId};
@@ -28,24 +28,19 @@ pub struct Adapter<D: Device> {
     pub(crate) parking: Parking<D>,
     /// In the order of their ids.
     pub(crate) tag_names: Mutex<Vec<String>>,
-    /// Any device that has been opened, to ask whether the process has forked since.
-    witness: Arc<OnceLock<D>>,
+    opener: Arc<Opener<D>>,
 }
 
 impl<D: PinHost + Clone> Adapter<D> {
     /// An adapter that calls `open` with a GPU's ordinal when it first needs that GPU.
     pub fn new(open: impl Fn(u32) -> DeviceResult<D> + Send + Sync + 'static) -> Self {
-        let witness = Arc::new(OnceLock::new());
-        let first = witness.clone();
-        let opener: Arc<Opener<D>> = Arc::new(move |ordinal| {
-            open(ordinal).inspect(|device| _ = first.get_or_init(|| device.clone()))
-        });
+        let opener = Arc::new(Opener::new(open));
         Self {
             ledger: CachePadded::new(SpinLock::new(Ledger::new(DEVICES as usize))),
             gpus: (0..DEVICES).map(|ordinal| Gpu::new(ordinal, opener.clone())).collect(),
             parking: Parking::new(),
             tag_names: Mutex::default(),
-            witness,
+            opener,
         }
     }
 
@@ -271,22 +266,21 @@ impl<D: Device> Adapter<D> {
 
     /// Lowers each peak of a GPU to the present value.
     pub fn reset_peaks(&self, device: u32) -> Result<()> {
-        self.gpu(device)?.reset_peak();
+        self.gpu(device)?.reset_peak()?;
         self.ledger.lock().accounts[device as usize].statistics.reset(Counter::reset_peak);
         Ok(())
     }
 
     /// Sets a GPU's sums of rises and falls to zero.
     pub fn reset_totals(&self, device: u32) -> Result<()> {
-        self.gpu(device)?.reset_totals();
+        self.gpu(device)?.reset_totals()?;
         self.ledger.lock().accounts[device as usize].statistics.reset(Counter::reset_totals);
         Ok(())
     }
 
-    /// Fails in the child of a fork, where a lock may never open.
     #[inline]
     pub(crate) fn check_process(&self) -> Result<()> {
-        Ok(self.witness.get().map_or(Ok(()), Device::check_process)?)
+        self.opener.check_process()
     }
 
     pub(crate) fn with_entry<T>(

@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use vramkit_core::{Allocator, Device, DeviceResult, Error, RawStream, Result};
+use vramkit_core::{Allocator, Device, Error, RawStream, Result};
 use vramkit_pool::{Held, Pool, Tag};
-use vramkit_sync::Mutex;
+use vramkit_sync::{Mutex, MutexGuard};
 use vramkit_track::tape::TapeWriter;
 
+use crate::opener::Opener;
 use crate::{AdapterStream, Counter, TagId};
 
-pub type Opener<D> = dyn Fn(u32) -> DeviceResult<D> + Send + Sync;
-
 /// One GPU of an [`Adapter`](crate::Adapter). Only [`pool`](Self::pool) opens the device.
+///
+/// In the child of a `fork` its calls fail, and its figures read as zero.
 pub struct Gpu<D: Device> {
     ordinal: u32,
     opener: Arc<Opener<D>>,
@@ -48,8 +49,8 @@ impl<D: Device> Gpu<D> {
         if let Some(pool) = self.pool.get() {
             return Ok(pool);
         }
-        let device = (self.opener)(self.ordinal)?;
-        let state = self.state.lock();
+        let device = self.opener.open(self.ordinal)?;
+        let state = self.state()?;
         if let Some(pool) = self.pool.get() {
             return Ok(pool);
         }
@@ -66,13 +67,13 @@ impl<D: Device> Gpu<D> {
 
     /// The most that the pool and the outside may hold together: the lower of the two limits.
     pub fn limit(&self) -> Option<u64> {
-        self.state.lock().limit()
+        self.state().ok()?.limit()
     }
 
     /// Changes the limit. If live blocks keep the pool above a lower one, it stops growing, and
     /// goes down as far as it can at each [`Adapter::trim`](crate::Adapter::trim).
     pub fn set_limit(&self, limit: Option<u64>) -> Result<()> {
-        let mut state = self.state.lock();
+        let mut state = self.state()?;
         state.user_limit = limit;
         self.opened().map_or(Ok(()), |pool| state.press(pool))
     }
@@ -80,7 +81,7 @@ impl<D: Device> Gpu<D> {
     /// Like [`set_limit`](Self::set_limit), for a second limit that a framework's own setting
     /// gives. Neither lifts the other.
     pub fn set_framework_limit(&self, limit: Option<u64>) -> Result<()> {
-        let mut state = self.state.lock();
+        let mut state = self.state()?;
         state.framework_limit = limit;
         self.opened().map_or(Ok(()), |pool| state.press(pool))
     }
@@ -88,12 +89,12 @@ impl<D: Device> Gpu<D> {
     pub(crate) fn trim(&self) -> Result<()> {
         let Some(pool) = self.opened() else { return Ok(()) };
         pool.trim_and_wait()?;
-        self.state.lock().press(pool)
+        self.state()?.press(pool)
     }
 
     /// Notes that another allocator now holds this much of the GPU, which counts against the limit.
     pub fn set_outside(&self, bytes: u64) -> Result<()> {
-        let mut state = self.state.lock();
+        let mut state = self.state()?;
         let before = state.outside.current;
         if bytes == before {
             return Ok(());
@@ -122,7 +123,7 @@ impl<D: Device> Gpu<D> {
 
     /// Lets the GPU with this ordinal read and write all present and future blocks.
     pub fn grant_peer(&self, peer: u32) -> Result<()> {
-        let mut state = self.state.lock();
+        let mut state = self.state()?;
         self.opened().map_or(Ok(()), |pool| grant(pool, peer))?;
         state.peers.push(peer);
         Ok(())
@@ -130,7 +131,7 @@ impl<D: Device> Gpu<D> {
 
     /// The GPUs that have been granted access.
     pub fn peers(&self) -> Vec<u32> {
-        self.state.lock().peers.clone()
+        self.state().map(|state| state.peers.clone()).unwrap_or_default()
     }
 
     pub(crate) fn pool_held(&self) -> Held {
@@ -139,7 +140,9 @@ impl<D: Device> Gpu<D> {
 
     /// What the pool and the outside hold together.
     pub fn held(&self) -> Counter {
-        let State { outside, peak, baseline, .. } = *self.state.lock();
+        let Ok(state) = self.state() else { return Counter::default() };
+        let State { outside, peak, baseline, .. } = *state;
+        drop(state);
         let held = self.pool_held();
         Counter {
             current: held.now + outside.current,
@@ -149,16 +152,22 @@ impl<D: Device> Gpu<D> {
         }
     }
 
-    pub(crate) fn reset_peak(&self) {
-        let mut state = self.state.lock();
+    pub(crate) fn reset_peak(&self) -> Result<()> {
+        let mut state = self.state()?;
         state.peak = 0;
         self.opened().inspect(|pool| pool.reset_peak_held());
+        Ok(())
     }
 
-    pub(crate) fn reset_totals(&self) {
-        let mut state = self.state.lock();
+    pub(crate) fn reset_totals(&self) -> Result<()> {
+        let mut state = self.state()?;
         state.outside.reset_totals();
         state.baseline = self.pool_held();
+        Ok(())
+    }
+
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        self.opener.check_process().map(|()| self.state.lock())
     }
 }
 

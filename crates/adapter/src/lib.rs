@@ -26,6 +26,7 @@ mod adapter;
 mod gpu;
 mod growing;
 mod ledger;
+mod opener;
 mod parking;
 mod recording;
 #[cfg(target_os = "linux")]

@@ -58,7 +58,9 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        if let Some(event) = self.event {
+        if let Some(event) = self.event
+            && self.device.check_process().is_ok()
+        {
             // SAFETY: the event is this value's own.
             let _ = unsafe { self.device.destroy_event(event) };
         }

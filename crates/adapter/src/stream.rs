@@ -56,6 +56,7 @@ impl<D: Device> AdapterStream<D> {
         if tag.is_none() {
             return Ok(self.untagged.clone());
         }
+        pool.device().check_process()?;
         let mut tagged = self.tagged.lock();
         if let Some(lane) = tagged.iter().find(|lane| lane.tag == tag) {
             return Ok(lane.clone());

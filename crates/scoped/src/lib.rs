@@ -39,14 +39,13 @@
 //! One field keeps the whole buffer, and so does a claim that never comes, until the slab is
 //! dropped or its step ends. Padding holds whatever was there before, unless it is zeroed.
 //!
-//! A [`Slab`] and [`Steps`] take locks with no device to tell them of a `fork`. If another thread
-//! was in one at the fork, the child can hang in a claim, or in ending or dropping its steps. A
-//! [`PlannedSlab`] refuses the child's claims.
+//! In the child of a `fork`, the parent's slabs and steps refuse every claim.
 
 mod claims;
 mod error;
 mod field;
 mod layout;
+mod lock;
 mod planned;
 mod shares;
 mod slab;

@@ -2,9 +2,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use vramkit_core::{Alignment, Allocator, Buffer, Pod, Request, Stream};
-use vramkit_sync::SpinLock;
 
 use crate::claims::Claims;
+use crate::lock::ProcessLock;
 use crate::{Field, Layout, Result, SlabError};
 
 /// A buffer whose fields wait to be claimed, by any thread and in any order.
@@ -12,7 +12,7 @@ use crate::{Field, Layout, Result, SlabError};
 /// Dropping it cancels the claims that have not come, and those already made stay valid. After the
 /// last claim it keeps nothing. To find fields by id, [add](crate::Step::add) it to a step.
 pub struct Slab<T: Pod, A: Allocator> {
-    claims: SpinLock<Option<Claims<A>>>,
+    claims: ProcessLock<Option<Claims<A>>>,
     elements: PhantomData<fn() -> T>,
 }
 
@@ -39,7 +39,7 @@ impl<T: Pod, A: Allocator> Slab<T, A> {
             return Err(SlabError::BufferMisaligned(layout.alignment()));
         }
         let claims = Claims::new(buffer.into_bytes(), layout.plan.clone());
-        Ok(Self { claims: SpinLock::new(Some(claims)), elements: PhantomData })
+        Ok(Self { claims: ProcessLock::new(Some(claims)), elements: PhantomData })
     }
 
     /// Takes the field with this index, which must have exactly `len` elements.
@@ -58,7 +58,7 @@ impl<T: Pod, A: Allocator> Slab<T, A> {
         len: usize,
         alignment: Alignment,
     ) -> Result<Field<T, A>> {
-        let mut claims = self.claims.lock();
+        let mut claims = self.claims.lock()?;
         let Some(open) = &mut *claims else { return Err(SlabError::Exhausted) };
         let share = open.claim::<T>(field, len, alignment)?;
         let share = share.or_else(|| claims.take().map(Claims::into_last));
@@ -66,8 +66,8 @@ impl<T: Pod, A: Allocator> Slab<T, A> {
     }
 
     #[inline]
-    pub(crate) fn into_claims(self) -> Option<Claims<A>> {
-        self.claims.into_inner()
+    pub(crate) fn into_claims(self) -> Result<Claims<A>> {
+        self.claims.into_inner()?.ok_or(SlabError::Exhausted)
     }
 }
 

@@ -2,15 +2,17 @@ use std::fmt;
 
 use smallvec::SmallVec;
 use vramkit_core::{Alignment, Allocator, Pod};
-use vramkit_sync::{Map, SpinLock};
+use vramkit_sync::{ForkWatch, Map};
 
 use crate::claims::{Backing, Claims};
+use crate::lock::ProcessLock;
 use crate::shares::Shares;
 use crate::{Field, Result, Slab, SlabError};
 
 /// The containers of a computation's runs, by step number, for any number of threads.
 ///
-/// Dropping it ends every step.
+/// Dropping it ends every step. Once it has been used, the child of a `fork` finds no step running,
+/// and gets an error from each add and claim.
 ///
 /// ```
 /// # use vramkit_core::{Direct, Stream};
@@ -30,13 +32,14 @@ use crate::{Field, Result, Slab, SlabError};
 /// ```
 pub struct Steps<A: Allocator> {
     running: Map<u64, Running<A>>,
+    watch: ForkWatch,
 }
 
 /// The container of one step, which maps ids to slabs and fields. Clones share it.
 ///
 /// A slab with the id `s` gives its field `i` the id `s + 1 + i`. Its ids are free again after its
 /// last claim.
-pub struct Step<A: Allocator>(Shares<SpinLock<Container<A>>>);
+pub struct Step<A: Allocator>(Shares<ProcessLock<Container<A>>>);
 
 /// Ends its step when it is dropped.
 struct Running<A: Allocator>(Step<A>);
@@ -57,18 +60,19 @@ struct Entry<A: Allocator> {
 impl<A: Allocator> Steps<A> {
     /// No steps yet.
     pub fn new() -> Self {
-        Self { running: Map::default() }
+        Self { running: Map::default(), watch: ForkWatch::default() }
     }
 
     /// The container of this step, which is made on first use and kept until [`end`](Self::end).
     #[inline]
     pub fn step(&self, number: u64) -> Step<A> {
-        let begin = || {
-            let container = Container { slabs: SmallVec::new(), has_ended: false };
-            // One reference is for the caller.
-            Running(Step(Shares::new(SpinLock::new(container), 2)))
+        let empty = || Container { slabs: SmallVec::new(), has_ended: false };
+        let Some(running) = self.running() else {
+            return Step(Shares::new(ProcessLock::refusing(empty()), 1));
         };
-        self.running.get_or_insert_with(number, begin, |Running(Step(shares))| {
+        // One reference is for the caller.
+        let begin = || Running(Step(Shares::new(ProcessLock::new(empty()), 2)));
+        running.get_or_insert_with(number, begin, |Running(Step(shares))| {
             Step(shares.split_off().unwrap_or_else(|| shares.clone()))
         })
     }
@@ -76,7 +80,7 @@ impl<A: Allocator> Steps<A> {
     /// The container of this step if it is running. A producer that may come after the end uses
     /// this, as [`step`](Self::step) would begin the step anew.
     pub fn get(&self, number: u64) -> Option<Step<A>> {
-        self.running.with(&number, |Running(step)| step.clone())
+        self.running()?.with(&number, |Running(step)| step.clone())
     }
 
     /// Ends a step, and says whether it was running.
@@ -84,7 +88,13 @@ impl<A: Allocator> Steps<A> {
     /// The claims that have not come are cancelled, and fail from now on. Those made stay valid.
     #[inline]
     pub fn end(&self, number: u64) -> bool {
-        self.running.remove(&number).is_some()
+        self.running().and_then(|running| running.remove(&number)).is_some()
+    }
+
+    /// `None` in the child of a fork, where its locks may never open.
+    #[inline]
+    fn running(&self) -> Option<&Map<u64, Running<A>>> {
+        (!self.watch.has_forked()).then_some(&self.running)
     }
 }
 
@@ -94,12 +104,12 @@ impl<A: Allocator> Step<A> {
     /// Fails, and drops the slab, if its id or that of a field is in the container already.
     #[inline]
     pub fn add<T: Pod>(&self, id: u64, slab: Slab<T, A>) -> Result<()> {
-        let Some(claims) = slab.into_claims() else { return Err(SlabError::Exhausted) };
+        let claims = slab.into_claims()?;
         let Some(last) = id.checked_add(claims.fields() as u64) else {
             return Err(SlabError::IdOverflow { id });
         };
         // The lock is dropped before a refused slab, whose free may call the driver.
-        let mut container = self.0.lock();
+        let mut container = self.0.lock()?;
         let at = container.first_reaching(id)?;
         if let Some(next) = container.slabs.get(at).filter(|next| next.id <= last) {
             return Err(SlabError::IdTaken { id: id.max(next.id) });
@@ -137,7 +147,7 @@ impl<A: Allocator> Step<A> {
         len: usize,
         alignment: Alignment,
     ) -> Result<(Shares<Backing<A>>, usize)> {
-        let mut container = self.0.lock();
+        let mut container = self.0.lock()?;
         let at = container.first_reaching(id)?;
         let Some(slab) = container.slabs.get_mut(at).filter(|slab| slab.id < id) else {
             return Err(SlabError::UnknownId { id });
@@ -169,7 +179,7 @@ impl<A: Allocator> Drop for Running<A> {
         // With no other handle, the container and its slabs go with this one.
         if !shares.is_alone() {
             let ended = Container { slabs: SmallVec::new(), has_ended: true };
-            let cancelled = std::mem::replace(&mut *shares.lock(), ended);
+            let cancelled = shares.lock().map(|mut open| std::mem::replace(&mut *open, ended));
             drop(cancelled);
         }
     }
@@ -189,7 +199,7 @@ impl<A: Allocator> Clone for Step<A> {
 
 impl<A: Allocator> fmt::Debug for Steps<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Steps({} running)", self.running.len())
+        write!(f, "Steps({} running)", self.running().map_or(0, Map::len))
     }
 }
 

@@ -10,6 +10,7 @@
 //! ```
 
 mod complain;
+mod fork;
 mod map;
 mod queue;
 mod spin;
@@ -18,6 +19,7 @@ mod spin;
 use std as runtime;
 
 pub use crossbeam_utils::CachePadded;
+pub use fork::ForkWatch;
 #[cfg(loom)]
 use loom as runtime;
 pub use map::{FastHash, Map};

@@ -42,6 +42,9 @@
 //!
 //! The key and the [`Platform`] must name all that changes a result. A merge keeps the lower time
 //! and any failure, so a wrong result stays until it is pruned. Warnings go to the `log` crate.
+//!
+//! Its locks are ordinary ones. The child of a `fork` can go on using a cache, a tuner or a
+//! registry, unless another thread was in it at the fork.
 
 mod cache;
 mod file;

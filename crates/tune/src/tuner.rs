@@ -68,8 +68,10 @@ impl DeviceTuner {
         mut launch: impl FnMut(usize, DevicePtr) -> Result<(), Failure>,
     ) -> Result<usize, Error> {
         let Problem { key, candidates, default } = problem;
-        let (model, wanted) =
-            (&stream.allocator().device().info().name, &self.cache().platform().device);
+        let device = stream.allocator().device();
+        // In the child of a fork, the cache's locks may never open.
+        device.check_process().map_err(vramkit_core::Error::from)?;
+        let (model, wanted) = (&device.info().name, &self.cache().platform().device);
         if model != wanted {
             return Err(invalid(format!(
                 "the cache is for {wanted:?}, but the device is {model:?}"

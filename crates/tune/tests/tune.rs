@@ -159,6 +159,14 @@ fn misuse_is_an_error_that_names_it() {
 }
 
 #[test]
+fn the_child_of_a_fork_does_not_reach_the_cache() {
+    let rig = Rig::new(64);
+    rig.tune(0);
+    rig.device.pretend_fork();
+    assert!(rig.tune_with(0, |_, _| Ok(())).unwrap_err().to_string().contains("fork"));
+}
+
+#[test]
 fn the_child_of_a_fork_makes_no_driver_call() {
     for count in [0, 3] {
         let mut rig = Rig::new(64);
