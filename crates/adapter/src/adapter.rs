@@ -8,7 +8,7 @@ use vramkit_core::{
     Allocator, Block, Device, DevicePtr, DeviceResult, Error, PinHost, RawStream, Request, Result,
 };
 use vramkit_sync::{CachePadded, Mutex, SpinLock};
-use vramkit_track::tape::{Row, StreamKey};
+use vramkit_track::tape::{Row, Source, StreamKey};
 
 use crate::ledger::{Entry, Ledger, Rare};
 use crate::opener::Opener;
@@ -107,7 +107,7 @@ impl<D: PinHost + Clone> Adapter<D> {
             }
             entry.describe()
         })?;
-        self.note(block.device, Row::Use { id: ptr.0, stream: StreamKey::of(stream) });
+        self.source(block.device).note(Row::Use { id: ptr.0, stream: StreamKey::of(stream) });
         Ok(())
     }
 
@@ -123,7 +123,7 @@ impl<D: PinHost + Clone> Adapter<D> {
             // SAFETY: the pool refuses a block that has been freed since the ledger had it.
             unsafe { lane.pool().record_use(&user.inner, block) }?;
         }
-        self.note(live.device, Row::Use { id: ptr.0, stream: StreamKey::of(stream.raw()) });
+        self.source(live.device).note(Row::Use { id: ptr.0, stream: StreamKey::of(stream.raw()) });
         Ok(())
     }
 }
@@ -198,7 +198,7 @@ impl<D: Device> Adapter<D> {
     fn enter(&self, entry: Entry<D>) {
         let device = entry.lane.device;
         if self.ledger.lock().insert(entry) {
-            self.write_tape(device);
+            self.source(device).write_tape();
         }
     }
 
@@ -216,7 +216,7 @@ impl<D: Device> Adapter<D> {
         let (entry, is_full) = removed.ok_or(Error::UnknownBlock(ptr))?;
         let Entry { lane, block, rare, .. } = entry;
         if is_full {
-            self.write_tape(lane.device);
+            self.source(lane.device).write_tape();
         }
         // SAFETY: the block has just left the ledger, so it is freed once. The caller answers for
         // its work.
@@ -289,12 +289,6 @@ impl<D: Device> Adapter<D> {
         action: impl FnOnce(&mut Entry<D>) -> T,
     ) -> Result<T> {
         self.ledger.lock().entries.get_mut(&ptr).map(action).ok_or(Error::UnknownBlock(ptr))
-    }
-
-    pub(crate) fn note(&self, device: u32, row: Row) {
-        if self.ledger.lock().accounts[device as usize].note(|| row) {
-            self.write_tape(device);
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use vramkit_core::{Allocator, Device, Error, RawStream, Result};
 use vramkit_pool::{Held, Pool, Tag};
 use vramkit_sync::{Mutex, MutexGuard};
-use vramkit_track::tape::TapeWriter;
+use vramkit_track::tape::Recorder;
 
 use crate::opener::Opener;
 use crate::{AdapterStream, Counter, TagId};
@@ -21,9 +21,7 @@ pub struct Gpu<D: Device> {
     state: Mutex<State>,
     pub(crate) tags: Mutex<HashMap<TagId, Arc<Tag<D>>>>,
     pub(crate) lasting: Mutex<HashMap<RawStream, Arc<AdapterStream<D>>>>,
-    /// Taken before the ledger's lock, and held from taking a tape to writing it, which keeps the
-    /// tapes in order.
-    pub(crate) writer: Mutex<Option<TapeWriter>>,
+    pub(crate) recorder: Recorder,
 }
 
 #[derive(Default)]
@@ -40,8 +38,8 @@ struct State {
 
 impl<D: Device> Gpu<D> {
     pub(crate) fn new(ordinal: u32, opener: Arc<Opener<D>>) -> Self {
-        let (pool, state, tags, lasting, writer) = Default::default();
-        Self { ordinal, opener, pool, state, tags, lasting, writer }
+        let (pool, state, tags, lasting, recorder) = Default::default();
+        Self { ordinal, opener, pool, state, tags, lasting, recorder }
     }
 
     /// The pool, which the first call makes.

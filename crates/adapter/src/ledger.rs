@@ -77,11 +77,8 @@ pub struct Account {
 impl Account {
     /// Adds a row if a trace is being recorded, and says whether it is time to write the tape.
     #[inline]
-    pub fn note(&mut self, row: impl FnOnce() -> Row) -> bool {
-        self.tape.as_mut().is_some_and(|tape| {
-            tape.push(row());
-            tape.is_full()
-        })
+    fn note(&mut self, row: impl FnOnce() -> Row) -> bool {
+        self.tape.as_mut().is_some_and(|tape| tape.push(row()))
     }
 }
 
@@ -117,7 +114,6 @@ impl<D: Device> Ledger<D> {
         Some((entry, account.note(|| Row::Free { id: ptr.0, elsewhere: None })))
     }
 
-    /// Begins a GPU's trace with the blocks that are live.
     pub fn start_tape(&mut self, device: u32) {
         let mut live = Vec::from_iter(self.on(device));
         live.sort_unstable_by_key(|entry| entry.block.ptr);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use vramkit_core::{Device, Error, Result};
-use vramkit_track::tape::{Row, TapeWriter};
+use vramkit_track::tape::{self, Recorder, Source, Tape};
 
 use crate::Adapter;
 
@@ -12,10 +12,26 @@ use crate::Adapter;
 ///
 /// Dropping it ends the trace too, but only [`finish`](Self::finish) tells of a failed write.
 #[must_use = "the trace ends when this is dropped"]
-pub struct Recording<'a, D: Device> {
-    /// `None` once it has ended, so that the drop does not end a later recording.
-    adapter: Option<&'a Adapter<D>>,
+pub struct Recording<'a, D: Device>(tape::Recording<GpuSource<'a, D>, Box<dyn Write + Send>>);
+
+/// One GPU's part of the ledger.
+pub struct GpuSource<'a, D: Device> {
+    adapter: &'a Adapter<D>,
     device: u32,
+}
+
+impl<D: Device> Source for GpuSource<'_, D> {
+    fn recorder(&self) -> Result<&Recorder> {
+        Ok(&self.adapter.gpu(self.device)?.recorder)
+    }
+
+    fn start_tape(&self) {
+        self.adapter.ledger.lock().start_tape(self.device);
+    }
+
+    fn with_tape<T>(&self, action: impl FnOnce(&mut Option<Tape>) -> T) -> T {
+        action(&mut self.adapter.ledger.lock().accounts[self.device as usize].tape)
+    }
 }
 
 impl<D: Device> Adapter<D> {
@@ -28,60 +44,33 @@ impl<D: Device> Adapter<D> {
         device: u32,
         output: impl FnOnce() -> io::Result<W>,
     ) -> Result<io::Result<Recording<'_, D>>> {
-        let mut writer = self.gpu(device)?.writer.lock();
-        if writer.is_some() {
-            return Err(Error::invalid(format!("GPU {device} is being recorded already")));
-        }
-        Ok(output().map(|output| {
-            *writer = Some(TapeWriter::new(output));
-            self.ledger.lock().start_tape(device);
-            Recording { adapter: Some(self), device }
-        }))
+        let boxed = || output().map(|output| Box::new(output) as _);
+        let started = tape::Recording::start(self.source(device), boxed)?;
+        let busy = || Error::invalid(format!("GPU {device} is being recorded already"));
+        Ok(started.ok_or_else(busy)?.map(Recording))
     }
 
-    #[cold]
-    pub(crate) fn write_tape(&self, device: u32) {
-        if let Some(writer) = &mut *self.gpus[device as usize].writer.lock() {
-            let tape =
-                self.ledger.lock().accounts[device as usize].tape.as_mut().map(std::mem::take);
-            writer.write(tape.unwrap_or_default());
-        }
+    #[inline]
+    pub(crate) fn source(&self, device: u32) -> GpuSource<'_, D> {
+        GpuSource { adapter: self, device }
     }
 }
 
 impl<D: Device> Recording<'_, D> {
     /// Marks the beginning of a training step or a request.
     pub fn step(&self) {
-        if let Some(adapter) = self.adapter.filter(|adapter| adapter.check_process().is_ok()) {
-            adapter.note(self.device, Row::Step);
-        }
+        self.0.step();
     }
 
     /// Ends the trace, or gives the first error of writing. In the child of a fork it does nothing,
     /// as the trace is the parent's.
-    pub fn finish(mut self) -> io::Result<()> {
-        self.end()
-    }
-
-    fn end(&mut self) -> io::Result<()> {
-        let adapter = self.adapter.take().filter(|adapter| adapter.check_process().is_ok());
-        let Some(adapter) = adapter else { return Ok(()) };
-        let mut slot = adapter.gpus[self.device as usize].writer.lock();
-        let tape = adapter.ledger.lock().accounts[self.device as usize].tape.take();
-        let mut writer = slot.take().expect("a recording has a writer");
-        writer.write(tape.unwrap_or_default());
-        writer.finish().map(drop)
-    }
-}
-
-impl<D: Device> Drop for Recording<'_, D> {
-    fn drop(&mut self) {
-        let _ = self.end();
+    pub fn finish(self) -> io::Result<()> {
+        if self.0.source().recorder().is_err() { Ok(()) } else { self.0.finish().map(drop) }
     }
 }
 
 impl<D: Device> fmt::Debug for Recording<'_, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recording").field("device", &self.device).finish_non_exhaustive()
+        f.debug_struct("Recording").field("device", &self.0.source().device).finish_non_exhaustive()
     }
 }

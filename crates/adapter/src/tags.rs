@@ -85,7 +85,8 @@ impl<D: PinHost> Adapter<D> {
     #[cold]
     pub(crate) fn pool_of(&self, device: u32, tag: Option<TagId>) -> Result<Pool<D>> {
         let gpu = self.gpu(device)?;
-        let (pool, Some(tag)) = (gpu.pool()?, tag) else { return gpu.pool().cloned() };
+        let pool = gpu.pool()?;
+        let Some(tag) = tag else { return Ok(pool.clone()) };
         Ok(match gpu.tags.lock().entry(tag) {
             Entry::Occupied(known) => known.get().pool().clone(),
             Entry::Vacant(slot) => slot.insert(Arc::new(pool.tag()?)).pool().clone(),

@@ -2,10 +2,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use vramkit_core::Allocator;
-use vramkit_sync::{CachePadded, Mutex, SpinLock};
+use vramkit_sync::{CachePadded, SpinLock};
 
 use crate::ledger::Ledger;
 use crate::log::Clock;
+use crate::tape::Recorder;
 use crate::tracker::{LeakHook, Shared};
 use crate::{LiveBlocks, Tracker};
 
@@ -43,7 +44,7 @@ impl<A: Allocator> TrackerBuilder<A> {
             inner: self.inner,
             clock: (self.log_capacity > 0).then(Clock::start),
             ledger: CachePadded::new(SpinLock::new(Ledger::new(self.log_capacity))),
-            writer: Mutex::new(None),
+            recorder: Recorder::default(),
             on_leaks: self.on_leaks,
         }))
     }

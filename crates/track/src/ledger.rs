@@ -117,7 +117,6 @@ impl Ledger {
         }
     }
 
-    /// Begins a tape with the live blocks, so that it has an allocation for each later free.
     pub fn start_tape(&mut self) {
         let mut live = Vec::from_iter(self.entries.iter().map(|(_, entry)| entry));
         live.sort_unstable_by_key(|entry| entry.id);

@@ -6,11 +6,11 @@ use vramkit_core::{
     Alignment, Allocator, Block, Device, Error, Label, RawStream, RegionVisitor, Request, Result,
     Stream, VisitorId,
 };
-use vramkit_sync::{CachePadded, Mutex, SpinLock};
+use vramkit_sync::{CachePadded, SpinLock};
 
 use crate::ledger::{Call, Ledger};
 use crate::log::Clock;
-use crate::tape::{StreamKey, TapeWriter};
+use crate::tape::{Recorder, Source, StreamKey};
 use crate::{LiveBlocks, Log, Totals, TrackerBuilder};
 
 /// The labels that an out-of-memory error names.
@@ -31,9 +31,7 @@ pub struct Shared<A: Allocator> {
     /// `None` if there is no log.
     pub clock: Option<Clock>,
     pub ledger: CachePadded<SpinLock<Ledger>>,
-    /// Taken before the ledger's lock, and held from taking a tape to writing it, which keeps the
-    /// tapes in order.
-    pub writer: Mutex<Option<TapeWriter>>,
+    pub recorder: Recorder,
     pub on_leaks: Option<LeakHook>,
 }
 
@@ -135,17 +133,15 @@ impl<A: Allocator> Tracker<A> {
         }
         error
     }
-}
 
-impl<A: Allocator> Shared<A> {
     #[inline]
     fn call(&self, lane: &TrackerLane<A>) -> Call {
-        Call { stream: StreamKey::of(lane.raw), ticks: self.clock.as_ref().map(Clock::ticks) }
+        Call { stream: StreamKey::of(lane.raw), ticks: self.0.clock.as_ref().map(Clock::ticks) }
     }
 
     /// Changes the ledger, and writes the tape if that has filled it.
     #[inline]
-    pub fn change<T>(&self, action: impl FnOnce(&mut Ledger) -> T) -> T {
+    fn change<T>(&self, action: impl FnOnce(&mut Ledger) -> T) -> T {
         let (outcome, is_full) = self.change_only(action);
         if is_full {
             self.write_tape();
@@ -156,16 +152,8 @@ impl<A: Allocator> Shared<A> {
     /// Changes the ledger, and says whether the tape is full.
     #[inline]
     fn change_only<T>(&self, action: impl FnOnce(&mut Ledger) -> T) -> (T, bool) {
-        let mut ledger = self.ledger.lock();
+        let mut ledger = self.0.ledger.lock();
         (action(&mut ledger), ledger.tape_is_full())
-    }
-
-    #[cold]
-    pub fn write_tape(&self) {
-        if let Some(writer) = &mut *self.writer.lock() {
-            let tape = self.ledger.lock().tape.as_mut().map(std::mem::take);
-            writer.write(tape.unwrap_or_default());
-        }
     }
 }
 
@@ -197,8 +185,8 @@ unsafe impl<A: Allocator> Allocator for Tracker<A> {
         if block == Block::EMPTY {
             return Ok(block);
         }
-        let call = shared.call(lane);
-        Ok(shared.change(|ledger| {
+        let call = self.call(lane);
+        Ok(self.change(|ledger| {
             Label::with_current(|label| ledger.insert(block, request.bytes, label, call))
         }))
     }
@@ -210,7 +198,7 @@ unsafe impl<A: Allocator> Allocator for Tracker<A> {
         if block == Block::EMPTY {
             return Ok(());
         }
-        shared.change(|ledger| ledger.note_use(block, StreamKey::of(lane.raw)));
+        self.change(|ledger| ledger.note_use(block, StreamKey::of(lane.raw)));
         Ok(())
     }
 
@@ -222,17 +210,17 @@ unsafe impl<A: Allocator> Allocator for Tracker<A> {
         }
         // The block leaves the ledger first. Once the inner allocator has it, another thread may
         // be given the same bytes, which must not count twice.
-        let call = shared.call(lane);
-        let (entry, is_full) = shared.change_only(|ledger| ledger.remove(block, call));
+        let call = self.call(lane);
+        let (entry, is_full) = self.change_only(|ledger| ledger.remove(block, call));
         let Some(entry) = entry else { return Err(Error::UnknownBlock(block.ptr)) };
         // SAFETY: the block was live and has just left the ledger, so it is freed once. The caller
         // answers for its work.
         let freed = unsafe { shared.inner.free(&lane.inner, entry.inner) };
         // After the driver's end nothing can be freed, and the block is no leak of the program's.
         if freed.as_ref().is_err_and(|error| !error.is_final()) {
-            shared.change(|ledger| ledger.restore(entry));
+            self.change(|ledger| ledger.restore(entry));
         } else if is_full {
-            shared.write_tape();
+            self.write_tape();
         }
         freed
     }
