@@ -4,6 +4,7 @@ use vramkit_core::{Allocator, DevicePtr, Pod, Stream};
 
 use crate::Result;
 use crate::claims::Backing;
+use crate::elements::Elements;
 use crate::shares::Shares;
 use crate::view::View;
 
@@ -65,12 +66,12 @@ impl<T: Pod, A: Allocator> Field<T, A> {
     /// That stream follows the work queued so far on the one that had the field, and on the slab's
     /// own. The buffer is not reused before its work, nor while a graph that it is capturing lives.
     pub fn use_on(&mut self, stream: &Stream<A>) -> Result<DevicePtr> {
-        self.view.use_on(stream)
+        self.view.hand_to(stream)
     }
 
     /// Hands the field to `stream`, overwrites it with as many `values`, and waits for the copy.
     pub fn copy_from_slice(&mut self, stream: &Stream<A>, values: &[T]) -> Result<()> {
-        self.view.copy_from_slice(stream, values)
+        self.view.upload(stream, values)
     }
 
     /// Hands the field to `stream`, and waits for a copy of its elements.

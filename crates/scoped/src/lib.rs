@@ -42,6 +42,7 @@
 //! In the child of a `fork`, the parent's slabs and steps refuse every claim.
 
 mod claims;
+mod elements;
 mod error;
 mod field;
 mod layout;

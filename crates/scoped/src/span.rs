@@ -2,6 +2,7 @@ use std::fmt;
 
 use vramkit_core::{Allocator, Device, DevicePtr, Error, Pod, Stream};
 
+use crate::elements::Elements;
 use crate::layout::Place;
 use crate::view::View;
 use crate::{Field, Result, SlabError};
@@ -94,7 +95,7 @@ impl<T: Pod, A: Allocator> Span<T, A> {
     ///
     /// As with [`Field::use_on`], that stream follows those that had the span or any field.
     pub fn use_on(&mut self, stream: &Stream<A>) -> Result<DevicePtr> {
-        self.gather(stream)?.use_on(stream)
+        self.gather(stream)?.hand_to(stream)
     }
 
     /// Hands the span to `stream`, and queues a fill with zeros for each range of padding.
@@ -111,7 +112,7 @@ impl<T: Pod, A: Allocator> Span<T, A> {
 
     /// Hands the span to `stream`, overwrites it with as many `values`, and waits for the copy.
     pub fn copy_from_slice(&mut self, stream: &Stream<A>, values: &[T]) -> Result<()> {
-        self.gather(stream)?.copy_from_slice(stream, values)
+        self.gather(stream)?.upload(stream, values)
     }
 
     /// Hands the span to `stream`, and waits for a copy of its elements.

@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 
-use vramkit_core::{Allocator, DevicePtr, Error, Pod, Stream};
+use vramkit_core::{Allocator, DevicePtr, Pod, Stream};
 
 use crate::Result;
 use crate::claims::Backing;
+use crate::elements::Elements;
 use crate::layout::Place;
 use crate::shares::Shares;
 
@@ -31,8 +32,15 @@ impl<T: Pod, A: Allocator> View<T, A> {
     pub fn bytes(&self) -> u64 {
         self.len as u64 * size_of::<T>() as u64
     }
+}
 
-    pub fn use_on(&mut self, stream: &Stream<A>) -> Result<DevicePtr> {
+// SAFETY: the view lies in the buffer, which it keeps, and the stream follows its last user.
+unsafe impl<T: Pod, A: Allocator> Elements<T, A> for View<T, A> {
+    fn count(&self) -> usize {
+        self.len
+    }
+
+    fn hand_to(&mut self, stream: &Stream<A>) -> Result<DevicePtr> {
         if let Some(user) = self.user.as_ref().filter(|&user| user != stream) {
             stream.wait_for(user)?;
         }
@@ -41,25 +49,4 @@ impl<T: Pod, A: Allocator> View<T, A> {
         self.user = Some(stream.clone());
         Ok(self.ptr)
     }
-
-    pub fn copy_from_slice(&mut self, stream: &Stream<A>, values: &[T]) -> Result<()> {
-        check_len(values, self.len)?;
-        let to = self.use_on(stream)?;
-        // SAFETY: the view holds as many elements, and the stream has just been handed it.
-        Ok(unsafe { stream.write(values, to) }?)
-    }
-
-    pub fn download(&mut self, stream: &Stream<A>) -> Result<Vec<T>> {
-        let from = self.use_on(stream)?;
-        // SAFETY: the view holds as many elements, and the stream has just been handed it.
-        Ok(unsafe { stream.read_vec(from, self.len) }?)
-    }
-}
-
-pub fn check_len<T>(values: &[T], len: usize) -> Result<()> {
-    if values.len() != len {
-        let why = format!("the slice has {} elements, not {len}", values.len());
-        return Err(Error::invalid(why).into());
-    }
-    Ok(())
 }

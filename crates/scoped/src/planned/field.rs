@@ -6,7 +6,7 @@ use vramkit_core::{Allocator, DevicePtr, Pod, Stream};
 
 use super::Shared;
 use crate::Result;
-use crate::view::check_len;
+use crate::elements::Elements;
 
 /// The claim on one field of a [`PlannedSlab`](crate::PlannedSlab). Dropping it frees the bytes for
 /// other fields, whose streams then follow the work on this one's.
@@ -61,17 +61,23 @@ impl<T: Pod, A: Allocator> PlannedField<T, A> {
 
     /// Hands the field to `stream`, overwrites it with as many `values`, and waits for the copy.
     pub fn copy_from_slice(&mut self, stream: &Stream<A>, values: &[T]) -> Result<()> {
-        check_len(values, self.len)?;
-        let to = self.use_on(stream)?;
-        // SAFETY: the field holds as many elements, and the stream has just been handed it.
-        Ok(unsafe { stream.write(values, to) }?)
+        self.upload(stream, values)
     }
 
     /// Hands the field to `stream`, and waits for a copy of its elements.
     pub fn to_vec(&mut self, stream: &Stream<A>) -> Result<Vec<T>> {
-        let from = self.use_on(stream)?;
-        // SAFETY: the field holds as many elements, and the stream has just been handed it.
-        Ok(unsafe { stream.read_vec(from, self.len) }?)
+        self.download(stream)
+    }
+}
+
+// SAFETY: the claim found room for as many elements, and keeps other fields off those bytes.
+unsafe impl<T: Pod, A: Allocator> Elements<T, A> for PlannedField<T, A> {
+    fn count(&self) -> usize {
+        self.len
+    }
+
+    fn hand_to(&mut self, stream: &Stream<A>) -> Result<DevicePtr> {
+        self.use_on(stream)
     }
 }
 
