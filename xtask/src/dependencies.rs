@@ -39,8 +39,6 @@ fn unused_by(package: &Value) -> Result<Vec<&str>> {
     let shipped = String::from_iter(
         sources.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")),
     );
-    // This macro of `vramkit-sync` expands to calls of its caller's `log`.
-    let shipped = shipped.replace("complain!", "log::log!");
     let unused = elements(&package["dependencies"]).iter().filter(|dependency| {
         !is_used_in(if dependency["kind"].is_null() { &shipped } else { &everything }, dependency)
     });

@@ -85,16 +85,21 @@ impl<A: Allocator> CheckedLane<A> {
     }
 
     pub(crate) fn record_use(&self, block: Block) -> Result<()> {
-        let find = || {
-            let record = self.shared.live().get_mut(&block.ptr);
-            record.filter(|record| record.block() == block).ok_or(Error::UnknownBlock(block.ptr))
-        };
         // The table is not locked meanwhile, as the inner allocator may run a visitor that uses it.
-        let mut copy = find()?.clone();
+        let mut copy = self.with_record(block, |record| record.clone())?;
         self.declare(&mut copy)?;
-        let mut record = find()?;
-        copy.users.into_iter().for_each(|user| record.add_user(user));
-        Ok(())
+        self.with_record(block, |record| {
+            copy.users.into_iter().for_each(|user| record.add_user(user))
+        })
+    }
+
+    fn with_record<T>(&self, block: Block, action: impl FnOnce(&mut Record) -> T) -> Result<T> {
+        let if_its_own = |record: &mut Record| (record.block() == block).then(|| action(record));
+        self.shared
+            .live()
+            .with_mut(&block.ptr, if_its_own)
+            .flatten()
+            .ok_or(Error::UnknownBlock(block.ptr))
     }
 
     /// # Safety
@@ -102,8 +107,8 @@ impl<A: Allocator> CheckedLane<A> {
     /// If `block` is live, no work uses it but that of its declared streams and of this one.
     pub(crate) unsafe fn free(&self, block: Block) -> Result<()> {
         let live = self.shared.live();
-        let (_, mut record) = live
-            .remove_if(&block.ptr, |_, record| record.block() == block)
+        let mut record = live
+            .remove_if(&block.ptr, |record| record.block() == block)
             .ok_or(Error::UnknownBlock(block.ptr))?;
         let outcome = match record.memory {
             // SAFETY: the caller's promise, and the record has left the table.

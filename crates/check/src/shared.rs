@@ -3,12 +3,10 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use dashmap::DashMap;
 use vramkit_core::{Allocator, DevicePtr, Error, Result, Stream, Visitors};
 use vramkit_sync::atomic::AtomicU64;
 use vramkit_sync::atomic::Ordering::Relaxed;
-use vramkit_sync::complain;
-use vramkit_sync::{Mutex, Queue};
+use vramkit_sync::{Map, Mutex, Queue, complain};
 
 use crate::builder::Settings;
 use crate::order::{Driver, Work};
@@ -40,7 +38,7 @@ pub struct Shared<A: Allocator> {
 }
 
 struct Tables<A: Allocator> {
-    live: DashMap<DevicePtr, Record>,
+    live: Map<DevicePtr, Record>,
     quarantine: Mutex<Quarantine<A>>,
     /// Freed blocks on their way to the quarantine.
     arrivals: Queue<Freed>,
@@ -56,7 +54,7 @@ impl<A: Allocator> Shared<A> {
         Ok(Self { driver: Driver::of(inner.clone()), inner, settings, last_id, released, tables })
     }
 
-    pub fn live(&self) -> &DashMap<DevicePtr, Record> {
+    pub fn live(&self) -> &Map<DevicePtr, Record> {
         &self.tables.live
     }
 
@@ -122,7 +120,8 @@ impl<A: Allocator> Shared<A> {
 
     /// The live blocks, oldest first.
     fn records(&self) -> Vec<Record> {
-        let mut records: Vec<_> = self.live().iter().map(|entry| entry.value().clone()).collect();
+        let mut records = Vec::new();
+        self.live().for_each(|_, record| records.push(record.clone()));
         records.sort_unstable_by_key(|record| record.info.id);
         records
     }

@@ -1,10 +1,10 @@
-/// Logs at a level of the caller's `log` crate, or prints where no logger would show it.
+/// Logs at a level of the `log` crate, or prints where no logger would show it.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! complain {
     ($level:ident, $($text:tt)+) => {
-        if ::log::log_enabled!(::log::Level::$level) {
-            ::log::log!(::log::Level::$level, $($text)+);
+        if $crate::log::log_enabled!($crate::log::Level::$level) {
+            $crate::log::log!($crate::log::Level::$level, $($text)+);
         } else {
             use ::std::io::Write;
             // Destructors complain too, and `eprintln!` would panic on a closed pipe.

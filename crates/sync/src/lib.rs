@@ -20,6 +20,8 @@ use std as runtime;
 
 pub use crossbeam_utils::CachePadded;
 pub use fork::ForkWatch;
+#[doc(hidden)]
+pub use log;
 #[cfg(loom)]
 use loom as runtime;
 pub use map::{FastHash, Map};

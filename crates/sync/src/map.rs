@@ -29,14 +29,6 @@ impl<K: Eq + Hash, V> Map<K, V> {
         self.entries().insert(key, value)
     }
 
-    /// Sets the value of `key` unless it has one, in which case `value` comes back.
-    #[inline]
-    pub fn insert_if_absent(&self, key: K, value: V) -> Result<(), V> {
-        let mut refused = Some(value);
-        self.get_or_insert_with(key, || refused.take().expect("made at most once"), |_| ());
-        refused.map_or(Ok(()), Err)
-    }
-
     /// Calls `then` with the value of `key`, which `make` gives if there is none.
     #[inline]
     pub fn get_or_insert_with<R>(

@@ -6,8 +6,7 @@ use vramkit_sync::Map;
 #[test]
 fn the_first_value_of_a_key_stays_unless_it_is_replaced() {
     let map = Map::default();
-    assert_eq!(map.insert_if_absent(1, "first"), Ok(()));
-    assert_eq!(map.insert_if_absent(1, "second"), Err("second"));
+    assert_eq!(map.get_or_insert_with(1, || "first", |value| *value), "first");
     assert_eq!(map.get_or_insert_with(1, || "third", |value| *value), "first");
     assert_eq!(map.insert(1, "fourth"), Some("first"));
     assert_eq!(map.with(&1, |value| *value), Some("fourth"));
