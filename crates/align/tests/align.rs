@@ -1,7 +1,6 @@
 //! Alignment against known cases, and against a model whose integers are too wide to wrap.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use vramkit_align::{AlignError, Alignment, Fit, align};
 
 const MAX: u64 = u64::MAX;
@@ -77,11 +76,7 @@ fn power_of_two() -> impl Strategy<Value = u64> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(10_000)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(10_000))]
 
     #[test]
     fn align_agrees_with_the_model(

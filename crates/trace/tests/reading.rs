@@ -5,7 +5,6 @@ use std::io::{self, Read, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use vramkit_trace::{Event, Limits, Slot, StreamIndex, Trace, read_peers, read_trace};
 
 const HEADER: &str = "op,id,bytes,stream\n";
@@ -190,11 +189,7 @@ fn peers_have_optional_figures() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(2000)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn a_damaged_file_is_refused_or_gives_a_sound_trace(

@@ -4,7 +4,7 @@ use vramkit_core::Alignment;
 use vramkit_pool::Pool;
 use vramkit_scoped::{Layout, Slab};
 
-use crate::{assert_fails, buffers, lagging, plain_stream, seeded};
+use crate::{assert_fails, buffers, lagging, plain_stream};
 
 const LINE: Alignment = Alignment::of_bytes::<64>();
 
@@ -58,8 +58,6 @@ fn the_base_has_the_alignment_of_the_layout() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn fields_and_the_least_padding_tile_the_slab(
         lens in vec(prop_oneof![Just(0), 0..300usize], 1..20),

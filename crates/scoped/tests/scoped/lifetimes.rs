@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use vramkit_scoped::{Layout, Slab, Steps};
 
-use crate::{buffers, plain_stream, seeded};
+use crate::{buffers, plain_stream};
 
 #[derive(Clone, Debug)]
 enum Move {
@@ -28,8 +28,6 @@ fn any_move() -> impl Strategy<Value = Move> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn a_buffer_lives_exactly_while_a_claim_is_expected_or_held(
         moves in vec((0..2u64, any_move()), 0..120),

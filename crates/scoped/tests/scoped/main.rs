@@ -7,7 +7,6 @@ mod planned;
 mod spans;
 mod streams;
 
-use proptest::test_runner::{Config, RngSeed};
 use vramkit_core::{Direct, Pod, Stream};
 use vramkit_scoped::{Field, Layout, Slab};
 use vramkit_sim::{Lag, SimDevice};
@@ -24,10 +23,6 @@ macro_rules! assert_fails {
     };
 }
 use assert_fails;
-
-fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 fn lagging() -> SimDevice {
     SimDevice::builder().lag(Lag::UntilWaitedFor).build()

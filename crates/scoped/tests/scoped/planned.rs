@@ -6,7 +6,7 @@ use vramkit_scoped::PlannedSlab;
 use vramkit_sim::{CaptureMode, SimDevice};
 
 use crate::streams::fill;
-use crate::{assert_fails, buffers, lagging, plain_stream, seeded};
+use crate::{assert_fails, buffers, lagging, plain_stream};
 
 const LEN: usize = 1 << 20;
 
@@ -125,8 +125,6 @@ fn the_buffer_outlasts_the_work_and_the_graphs_of_its_claims() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
-
     /// The simulation faults a tenant whose stream does not follow the last one of any of its bytes.
     #[test]
     fn tenants_are_ordered_on_whatever_streams(

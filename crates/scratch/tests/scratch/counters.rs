@@ -2,7 +2,6 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use vramkit_core::{Direct, Stream};
 use vramkit_scratch::Budget;
 use vramkit_sim::SimDevice;
@@ -13,12 +12,6 @@ use crate::refusal;
 const WORKSPACE: usize = 3;
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn a_request_is_granted_exactly_when_both_limits_allow(
         shared in 0..3000u64,

@@ -1,19 +1,14 @@
-//! A quick, seeded version of the targets in `fuzz`.
+//! A quick version of the targets in `fuzz`.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 
 use crate::{data, rmm, soundness};
 
 const TRACE: &str = "op;id;bytes;stream;label\nstep\nalloc;0;4096;0;\"a\"\nuse;0;;9\nfree;0;;\n";
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(5000)
-    })]
+    #![proptest_config(ProptestConfig::with_cases(5000))]
 
     #[test]
     fn a_damaged_file_is_refused_or_gives_a_sound_job(

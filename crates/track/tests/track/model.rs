@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed};
 use vramkit_core::{Block, Label};
 use vramkit_trace::{Limits, read_trace};
 use vramkit_track::{Totals, Tracker};
@@ -56,8 +55,6 @@ fn totals_of(changes: impl Iterator<Item = i64>) -> Totals {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
-
     #[test]
     fn the_tracker_agrees_with_the_model(
         capacity in 1..80usize,
