@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::cargo;
 use crate::python::Environment;
@@ -58,16 +58,18 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
 fn build(name: &str) -> Result<PathBuf> {
     if name == "interfaces" {
         // The program loads the library from the folder that they are both built into.
-        cargo::build_release("vramkit-capi", "--lib", "cdylib")?;
+        c_library()?;
     }
-    let mut built = cargo::build_release("vramkit-benches", &format!("--bin={name}"), "bin")?;
-    Ok(built.pop().context("cargo built no program")?.path)
+    cargo::build_one("release", "vramkit-benches", &format!("--bin={name}"))
+}
+
+fn c_library() -> Result<PathBuf> {
+    cargo::build_one("release", "vramkit-capi", "--lib")
 }
 
 fn script(name: &str) -> Result<Command> {
     let mut command = Environment::with_frameworks()?.on_test_machine("release")?;
-    let built = cargo::build_release("vramkit-capi", "--lib", "cdylib")?;
-    command.env("VRAMKIT_C_LIBRARY", &built.first().context("cargo built no library")?.path);
+    command.env("VRAMKIT_C_LIBRARY", c_library()?);
     command.arg(cargo::workspace_root().join(format!("benches/python/{name}.py")));
     Ok(command)
 }

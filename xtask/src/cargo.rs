@@ -34,6 +34,14 @@ pub fn run(command: &mut Command) -> Result<()> {
     output(command.stdout(Stdio::inherit())).map(drop)
 }
 
+/// Runs a command that must succeed, and gives its output. Its errors show only if it fails.
+pub fn printed(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    let [text, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    ensure!(output.status.success(), "{command:?} failed with {}:\n{text}{errors}", output.status);
+    Ok(text.into())
+}
+
 fn output(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.with_context(|| format!("cannot start {command:?}"))?;
@@ -65,17 +73,19 @@ pub struct Artifact {
 
 /// Builds the `targets` of a package, such as `--bins`, and gives those of this `kind`: one of
 /// cargo's, where `test` is any test harness.
-pub fn build_release(package: &str, targets: &str, kind: &str) -> Result<Vec<Artifact>> {
-    build("release", package, targets, kind)
-}
-
-/// Like [`build_release`], with any profile.
 pub fn build(profile: &str, package: &str, targets: &str, kind: &str) -> Result<Vec<Artifact>> {
     let mut build = cargo("build --locked --message-format json-render-diagnostics --profile");
     build.arg(profile);
     let messages = output(build.args(["--package", package, targets]))?;
     let messages = messages.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Value>);
     Ok(messages.filter_map(|message| artifact(&message, kind)).collect())
+}
+
+/// Builds the one program or shared library that `target` names, and gives its path.
+pub fn build_one(profile: &str, package: &str, target: &str) -> Result<PathBuf> {
+    let kind = if target == "--lib" { "cdylib" } else { "bin" };
+    let built = build(profile, package, target, kind)?.pop();
+    Ok(built.with_context(|| format!("cargo built no {kind} of {package}"))?.path)
 }
 
 fn artifact(message: &Value, kind: &str) -> Option<Artifact> {

@@ -43,7 +43,7 @@ pub fn pack() -> Result<()> {
     }
     let mut bytes = 0;
     for part in PARTS {
-        let artifacts = cargo::build_release(part.package, part.targets, part.kind)?;
+        let artifacts = cargo::build("release", part.package, part.targets, part.kind)?;
         ensure!(!artifacts.is_empty(), "{} has no {} targets", part.package, part.kind);
         let folder = kit.join(part.folder);
         fs::create_dir_all(&folder)?;

@@ -10,6 +10,7 @@ mod layers;
 mod package;
 mod python;
 mod sanitize;
+mod toolchain;
 mod tools;
 
 use std::env;
@@ -71,8 +72,7 @@ fn stress(operations: &str) -> Result<()> {
 }
 
 fn run_program(arguments: &[OsString]) -> Result<ExitCode> {
-    let built = cargo::build_release("vramkit-cli", "--bins", "bin")?;
-    let program = &built.first().context("cargo built no program")?.path;
+    let program = cargo::build_one("release", "vramkit-cli", "--bins")?;
     let status = Command::new(program).args(arguments).status().context("cannot start vramkit")?;
     let code = status.code().with_context(|| format!("vramkit was stopped by {status}"))?;
     Ok(ExitCode::from(u8::try_from(code).unwrap_or(FAILURE)))

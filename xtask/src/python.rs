@@ -58,9 +58,9 @@ impl Environment {
     /// Installs the wheel, and gives an interpreter that can import the test machine.
     pub fn on_test_machine(&self, profile: &str) -> Result<Command> {
         cargo::run(self.pip("install").arg("--force-reinstall").arg(self.wheel(profile)?))?;
-        let built = cargo::build(profile, "vramkit-test-libcuda", "--lib", "cdylib")?;
+        let driver = cargo::build_one(profile, "vramkit-test-libcuda", "--lib")?;
         let mut python = Command::new(self.0.join("bin/python"));
-        python.env("VRAMKIT_TEST_LIBCUDA", &built.first().context("cargo built no driver")?.path);
+        python.env("VRAMKIT_TEST_LIBCUDA", driver);
         python.env("VRAMKIT_CACHE_DIR", self.0.join("cache"));
         python.env("PYTHONPATH", workspace_root().join("crates/py/tests"));
         Ok(python)

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::cargo;
+use crate::toolchain::Toolchain;
 
 /// The C programs are built by a compiler that has no copy of rustc's sanitizer runtime.
 const SKIPPED_TESTS: &str = "c_program";
@@ -25,10 +25,7 @@ pub enum Sanitizer {
 /// Runs `cargo test` with these arguments, on the whole workspace unless they name a package.
 pub fn run(sanitizer: Sanitizer, arguments: &[OsString]) -> Result<()> {
     let name = if sanitizer == Sanitizer::Thread { "thread" } else { "address" };
-    let target = &cargo::target_folder()?;
-    let toolchain = find_toolchain(sanitizer, target)?;
-
-    let mut test = Command::new(toolchain.join("bin/cargo"));
+    let mut test = nightly(sanitizer).cargo(Command::new)?;
     test.args(["test", "--locked", "--no-fail-fast", "--tests", "--target", "host-tuple"]);
     test.arg("--manifest-path").arg(cargo::workspace_root().join("Cargo.toml"));
     if sanitizer == Sanitizer::Thread {
@@ -49,9 +46,8 @@ pub fn run(sanitizer: Sanitizer, arguments: &[OsString]) -> Result<()> {
         // A leak's stack must reach its test's name, by which the expected ones are told.
         flags += " -Cforce-frame-pointers=yes";
     }
-    test.env("RUSTFLAGS", flags);
-    test.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTC_BOOTSTRAP", "1");
-    let own_target = target.join(format!("sanitize-{name}"));
+    test.env("RUSTFLAGS", flags).env("RUSTC_BOOTSTRAP", "1");
+    let own_target = cargo::target_folder()?.join(format!("sanitize-{name}"));
     let suppressions = own_target.join("expected-leaks.txt");
     fs::create_dir_all(&own_target)?;
     fs::write(&suppressions, EXPECTED_LEAKS)?;
@@ -60,43 +56,8 @@ pub fn run(sanitizer: Sanitizer, arguments: &[OsString]) -> Result<()> {
     cargo::run(&mut test)
 }
 
-/// The root folder of a toolchain that has this sanitizer.
-fn find_toolchain(sanitizer: Sanitizer, target: &Path) -> Result<PathBuf> {
-    let suffices = |root: &PathBuf| {
-        root.join("bin/cargo").exists()
-            && (sanitizer == Sanitizer::Address || root.join("lib/rustlib/src/rust").exists())
-    };
-    let conda = target.join("sanitize-toolchain");
-    let installed = || nightly().into_iter().chain([conda.clone()]).find(suffices);
-    if let Some(root) = installed() {
-        return Ok(root);
-    }
-    let mut rustup = Command::new("rustup");
-    // Installing would also update a nightly that is there.
-    rustup.args(match nightly() {
-        Some(_) => "component add rust-src --toolchain nightly".split(' '),
-        None => {
-            "toolchain install nightly --profile minimal -c rust-src --no-self-update".split(' ')
-        }
-    });
-    let mut micromamba = Command::new("micromamba");
-    micromamba.args("create --yes --channel conda-forge rust rust-src --prefix".split(' '));
-    micromamba.arg(&conda);
-    for mut installer in [rustup, micromamba] {
-        if let Err(error) = cargo::run(&mut installer) {
-            eprintln!("note: {error:#}");
-        } else if let Some(root) = installed() {
-            return Ok(root);
-        }
-    }
-    bail!(
-        "the sanitizers need a nightly toolchain with rust-src, and none could be installed; run \
-         `rustup toolchain install nightly --component rust-src`, or put micromamba on the PATH"
-    )
-}
-
-fn nightly() -> Option<PathBuf> {
-    let mut rustc = Command::new("rustup");
-    let output = rustc.args("run nightly rustc --print sysroot".split(' ')).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
+/// conda-forge has only stable Rust, which `RUSTC_BOOTSTRAP` makes do.
+fn nightly(sanitizer: Sanitizer) -> Toolchain {
+    let components = Vec::from_iter((sanitizer == Sanitizer::Thread).then(|| "rust-src".into()));
+    Toolchain { name: "nightly", components, conda: vec!["rust".into(), "rust-src".into()] }
 }

@@ -1,13 +1,11 @@
 //! Type checks with other features, an older compiler and other targets.
 
-use std::path::PathBuf;
-use std::process::Command;
-
 use anyhow::{Context, Result};
 
-use super::stranger::{Stranger, printed};
+use super::stranger::Stranger;
 use crate::cargo;
 use crate::package::name_of;
+use crate::toolchain::Toolchain;
 
 const X86_64: &str = "x86_64-unknown-linux-gnu";
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
@@ -41,40 +39,18 @@ pub fn windows(stranger: &Stranger) -> Result<()> {
 }
 
 fn type_check(stranger: &Stranger, options: &str) -> Result<()> {
-    let toolchain = oldest_toolchain(stranger)?;
-    let mut check = stranger.program(toolchain.join("bin/cargo"));
+    let mut check = oldest_toolchain().cargo(|program| stranger.program(program))?;
     check.args("check --quiet --locked --keep-going --workspace --all-features".split(' '));
     check.args(options.split_whitespace()).arg("--target-dir").arg(stranger.target.join("oldest"));
-    check.env("RUSTC", toolchain.join("bin/rustc"));
     cargo::run(check.current_dir(stranger.path("clone")))
 }
 
-/// The root folder of the Rust that `rust-version` names, with the other targets.
-fn oldest_toolchain(stranger: &Stranger) -> Result<PathBuf> {
+/// The Rust that `rust-version` names, with the other targets.
+fn oldest_toolchain() -> Toolchain {
     let version = env!("CARGO_PKG_RUST_VERSION");
-    let conda = stranger.target.join(format!("rust-{version}"));
-    let has_targets = |root: &PathBuf| {
-        [AARCH64, WINDOWS].iter().all(|target| root.join("lib/rustlib").join(target).exists())
-    };
-    let installed = || rustup_root(version).into_iter().chain([conda.clone()]).find(has_targets);
-    if let Some(root) = installed() {
-        return Ok(root);
-    }
-    let mut rustup =
-        stranger.command("rustup toolchain install --profile minimal --no-self-update");
-    rustup.args([version, "--target", AARCH64, "--target", WINDOWS]);
+    let library = |target| format!("rust-std-{target}");
     // Its dependencies are a C toolchain, which the machine has.
-    let mut micromamba = stranger.command("micromamba create --yes --no-deps -c conda-forge -p");
-    micromamba.arg(&conda).arg(format!("rust={version}"));
-    micromamba
-        .args([X86_64, AARCH64, WINDOWS].map(|target| format!("rust-std-{target}={version}")));
-    let failures = [rustup, micromamba].into_iter().map_while(|mut it| cargo::run(&mut it).err());
-    let failures = Vec::from_iter(failures.map(|failure| format!("{failure:#}")));
-    installed().with_context(|| format!("cannot install Rust {version}:\n{}", failures.join("\n")))
-}
-
-fn rustup_root(version: &str) -> Option<PathBuf> {
-    let mut rustc = Command::new("rustup");
-    let root = printed(rustc.args(["run", version, "rustc", "--print", "sysroot"])).ok()?;
-    Some(root.trim().into())
+    let mut conda = vec!["--no-deps".into(), format!("rust={version}")];
+    conda.extend([X86_64, AARCH64, WINDOWS].map(|target| format!("{}={version}", library(target))));
+    Toolchain { name: version, components: [AARCH64, WINDOWS].map(library).into(), conda }
 }

@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::cargo::{self, workspace_root};
+use crate::cargo::{self, printed, workspace_root};
 use crate::package::{is_published, name_of};
 
 pub struct Stranger {
@@ -68,10 +68,9 @@ impl Stranger {
 
     /// A folder in which the test driver has the real one's name.
     pub fn driver(&self) -> Result<PathBuf> {
-        let built = cargo::build("dev", "vramkit-test-libcuda", "--lib", "cdylib")?;
+        let library = cargo::build_one("dev", "vramkit-test-libcuda", "--lib")?;
         let folder = self.path("driver");
         fs::create_dir_all(&folder)?;
-        let library = &built.first().context("cargo built no driver")?.path;
         fs::copy(library, folder.join("libcuda.so"))?;
         Ok(folder)
     }
@@ -80,14 +79,6 @@ impl Stranger {
     pub fn replay(&self, program: &Path) -> Result<()> {
         expect(self.program(program).arg("replay"), "gpt2-train")
     }
-}
-
-/// Runs a command that must succeed, and gives its output. Its errors show only if it fails.
-pub fn printed(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
-    let [text, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-    ensure!(output.status.success(), "{command:?} failed with {}:\n{text}{errors}", output.status);
-    Ok(text.into())
 }
 
 pub fn expect(command: &mut Command, wanted: &str) -> Result<()> {

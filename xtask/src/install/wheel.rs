@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::stranger::{Stranger, expect, printed};
-use crate::cargo;
+use super::stranger::{Stranger, expect};
+use crate::cargo::{self, printed};
 use crate::python::Environment;
 
 /// Its arguments are the files that must be installed.
