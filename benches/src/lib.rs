@@ -4,19 +4,21 @@
 //! the contestants take turns, so a busy machine costs them alike.
 
 mod contest;
-mod device;
 mod interface;
 mod lookups;
+mod options;
 mod pass;
 mod pooled;
+mod rounds;
 mod table;
 mod traces;
 
 pub use contest::{Contestant, compare};
-pub use device::DeviceOption;
 pub use interface::Interface;
 pub use lookups::{Lookup, compare_lookups, lookup_keys};
+pub use options::{CommonOptions, DeviceOption};
 pub use pooled::{Buffers, Pointers, Tokens, open_streams};
+pub use rounds::best_of;
 pub use table::print_table;
 pub use traces::{NamedTrace, TraceOptions};
 pub use vramkit_cli::DeviceChoice;

@@ -4,33 +4,18 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use anyhow::Result;
-use clap::Parser;
-use vramkit::cuda::CudaDevice;
-use vramkit::sim::SimDevice;
-use vramkit::{Allocator, Block, Request, Stream};
-use vramkit_benches::{DeviceChoice, DeviceOption, print_table};
+use vramkit::{Allocator, Block, Pool, Request, Stream};
+use vramkit_benches::{CommonOptions, best_of, on_device, print_table};
 use vramkit_scratch::Budget;
 
 const OPERATIONS: usize = 4096;
 const SIZES: [u64; 8] = [4 << 20, 4096, 64 << 10, 24 << 20, 512, 300_000, 2 << 20, 10_000];
 
-/// Times operations that take some buffers and release them: from the pool, and through budgets.
-#[derive(Parser)]
-struct Options {
-    #[command(flatten)]
-    device: DeviceOption,
-
-    /// How many turns each case gets
-    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
-}
-
 fn main() -> Result<()> {
-    let Options { device, rounds } = Options::parse();
-    match device.choice {
-        DeviceChoice::Sim => run(&vramkit::Pool::new(SimDevice::default())?.stream()?, rounds),
-        DeviceChoice::Cuda(at) => run(&vramkit::Pool::new(CudaDevice::new(at)?)?.stream()?, rounds),
-    }
+    let CommonOptions::<200> { device, rounds } = CommonOptions::parse(
+        "Times operations that take and release some buffers: from the pool, and through budgets",
+    );
+    on_device!(device, |device| run(&Pool::new(device)?.stream()?, rounds))
 }
 
 fn run<A: Allocator>(stream: &Stream<A>, rounds: u32) -> Result<()> {
@@ -38,16 +23,13 @@ fn run<A: Allocator>(stream: &Stream<A>, rounds: u32) -> Result<()> {
     let mut rows = Vec::new();
     for requests in [1, 2, 4, 8] {
         let sizes = &SIZES[..requests];
-        let mut best = [f64::INFINITY; 3];
-        for _ in 0..rounds {
-            let round = [
+        let [pool, own, shared] = best_of(rounds, || {
+            Ok([
                 time(sizes, |sizes| on_pool(stream, sizes))?,
                 time(sizes, |sizes| in_budget(stream, &own, sizes))?,
                 time(sizes, |sizes| in_budget(stream, &shared, sizes))?,
-            ];
-            best = std::array::from_fn(|case| best[case].min(round[case]));
-        }
-        let [pool, own, shared] = best;
+            ])
+        })?;
         let beside = |nanos: f64| format!("{nanos:.1} ({:+.0}%)", (nanos / pool - 1.0) * 100.0);
         rows.push(vec![requests.to_string(), format!("{pool:.1}"), beside(own), beside(shared)]);
     }

@@ -3,11 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
-use vramkit::cuda::CudaDevice;
-use vramkit::sim::SimDevice;
 use vramkit::{Allocator, Contents, PinHost, Pool, Stream};
-use vramkit_benches::{DeviceChoice, DeviceOption, print_table};
+use vramkit_benches::{CommonOptions, DeviceChoice, best_of, on_device, print_table};
 
 const MIB: u64 = 1 << 20;
 const STEP: u64 = 64 * MIB;
@@ -18,41 +15,24 @@ const LAYER: [u64; 6] = [96 * MIB, 32 * MIB, 8192, 172 * MIB, 86 * MIB, 8192];
 const LEAST_SHARE_OF_COPY_SPEED: f64 = 0.9;
 const LEAST_GAIN_OF_GROWTH: f64 = 5.0;
 
-/// Times a tag's sleep and wake, and a buffer's growth. On a real GPU a missed goal is an error.
-#[derive(Parser)]
-struct Options {
-    #[command(flatten)]
-    device: DeviceOption,
-
-    /// How many turns each case gets
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
-}
-
 fn main() -> Result<()> {
-    let Options { device, rounds } = Options::parse();
-    match device.choice {
-        DeviceChoice::Sim => {
-            run(SimDevice::default(), 1, rounds)?;
-            println!("A simulated device has no bus and copies by reference, so no goal applies.");
-        }
-        DeviceChoice::Cuda(at) => {
-            let (share, gain) = run(CudaDevice::new(at)?, 10, rounds)?;
-            let goal = LEAST_SHARE_OF_COPY_SPEED;
-            ensure!(
-                share >= goal,
-                "sleep or wake reached {share:.2} of a copy's speed, not {goal}"
-            );
-            let goal = LEAST_GAIN_OF_GROWTH;
-            ensure!(gain >= goal, "growth in place was {gain:.1} times as fast, not {goal}");
-        }
+    let CommonOptions::<3> { device, rounds } = CommonOptions::parse(
+        "Times a tag's sleep and wake, and a buffer's growth. On a GPU a missed goal is an error",
+    );
+    let is_simulated = device.choice == DeviceChoice::Sim;
+    let layers = if is_simulated { 1 } else { 10 };
+    let (share, gain) = on_device!(device, |device| {
+        (compare_sleep(&device, layers, rounds)?, compare_growth(&device, rounds)?)
+    });
+    if is_simulated {
+        println!("A simulated device has no bus and copies by reference, so no goal applies.");
+        return Ok(());
     }
+    let goal = LEAST_SHARE_OF_COPY_SPEED;
+    ensure!(share >= goal, "sleep or wake reached {share:.2} of a copy's speed, not {goal}");
+    let goal = LEAST_GAIN_OF_GROWTH;
+    ensure!(gain >= goal, "growth in place was {gain:.1} times as fast, not {goal}");
     Ok(())
-}
-
-/// Gives the lower share of the copy speed, and how many times as fast growth in place is.
-fn run<D: PinHost + Clone>(device: D, layers: usize, rounds: u32) -> Result<(f64, f64)> {
-    Ok((compare_sleep(&device, layers, rounds)?, compare_growth(&device, rounds)?))
 }
 
 fn seconds(work: impl FnOnce() -> vramkit::Result<()>) -> Result<f64> {
@@ -61,16 +41,7 @@ fn seconds(work: impl FnOnce() -> vramkit::Result<()>) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-fn best<const N: usize>(
-    rounds: u32,
-    mut round: impl FnMut() -> Result<[f64; N]>,
-) -> Result<[f64; N]> {
-    (0..rounds).try_fold([f64::INFINITY; N], |best, _| {
-        let times = round()?;
-        Ok(std::array::from_fn(|case| best[case].min(times[case])))
-    })
-}
-
+/// Gives the lower share of the copy speed.
 fn compare_sleep<D: PinHost + Clone>(device: &D, layers: usize, rounds: u32) -> Result<f64> {
     let tag = Pool::new(device.clone())?.tag()?;
     let stream = tag.pool().stream()?;
@@ -96,7 +67,7 @@ fn compare_sleep<D: PinHost + Clone>(device: &D, layers: usize, rounds: u32) -> 
     let download = || unsafe { device.download(raw, there, here, bytes) };
     // SAFETY: as above.
     let upload = || unsafe { device.upload(raw, here, there, bytes) };
-    let [down, saving, up, restoring] = best(rounds, || {
+    let [down, saving, up, restoring] = best_of(rounds, || {
         Ok([
             seconds(|| download().map_err(Into::into).and_then(|()| plain.synchronize()))?,
             seconds(sleep)?,
@@ -122,9 +93,10 @@ fn compare_sleep<D: PinHost + Clone>(device: &D, layers: usize, rounds: u32) -> 
     Ok((down / saving).min(up / restoring))
 }
 
+/// Gives how many times as fast growth in place is.
 fn compare_growth<D: PinHost + Clone>(device: &D, rounds: u32) -> Result<f64> {
     let mut peaks = [0; 2];
-    let [in_place, anew] = best(rounds, || {
+    let [in_place, anew] = best_of(rounds, || {
         let mut time = |case: usize, grow: fn(&Stream<Pool<D>>) -> Result<f64>| {
             let stream = Pool::new(device.clone())?.stream()?;
             grow(&stream).inspect(|_| peaks[case] = stream.allocator().held().peak)

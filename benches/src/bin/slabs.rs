@@ -3,36 +3,21 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
-use vramkit::cuda::CudaDevice;
-use vramkit::sim::SimDevice;
 use vramkit::{
     Alignment, Allocator, Block, Buffer, Device, DevicePtr, Pool, RawStream, Request, Stream,
 };
-use vramkit_benches::{DeviceChoice, DeviceOption, print_table};
+use vramkit_benches::{CommonOptions, best_of, on_device, print_table};
 use vramkit_scoped::{Layout, Slab, Steps};
 
 const FIELDS_A_ROUND: usize = 1 << 16;
 const FIELD_LEN: usize = 512;
 const SLAB_ID: u64 = 1;
 
-/// Times steps that get a container, add a slab, claim each field by id, release each, and end.
-#[derive(Parser)]
-struct Options {
-    #[command(flatten)]
-    device: DeviceOption,
-
-    /// How many turns each case gets
-    #[arg(long, default_value_t = 25, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
-}
-
 fn main() -> Result<()> {
-    let Options { device, rounds } = Options::parse();
-    match device.choice {
-        DeviceChoice::Sim => run(Pool::new(SimDevice::default())?, rounds),
-        DeviceChoice::Cuda(ordinal) => run(Pool::new(CudaDevice::new(ordinal)?)?, rounds),
-    }
+    let CommonOptions::<25> { device, rounds } = CommonOptions::parse(
+        "Times steps that get a container, add a slab, claim and release each field, and end",
+    );
+    on_device!(device, |device| run(Pool::new(device)?, rounds))
 }
 
 fn run<D: Device>(pool: Pool<D>, rounds: u32) -> Result<()> {
@@ -41,11 +26,7 @@ fn run<D: Device>(pool: Pool<D>, rounds: u32) -> Result<()> {
     for fields in [8, 256] {
         let layout = Layout::new(vec![FIELD_LEN; fields])?;
         let existing = Stream::new(Existing(pooled.request(Request::new(layout.bytes()))?))?;
-        let mut best = [f64::INFINITY; 2];
-        for _ in 0..rounds {
-            best[0] = best[0].min(time(&existing, &layout)?);
-            best[1] = best[1].min(time(&pooled, &layout)?);
-        }
+        let best = best_of(rounds, || Ok([time(&existing, &layout)?, time(&pooled, &layout)?]))?;
         rows.push(vec![fields.to_string(), format!("{:.1}", best[0]), format!("{:.1}", best[1])]);
     }
     print_table("Nanoseconds a field.", ["fields", "buffer exists", "buffer from the pool"], rows);

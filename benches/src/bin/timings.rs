@@ -5,23 +5,12 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Parser;
 use cpu_time::ThreadTime;
 use serde::{Deserialize, Serialize};
-use vramkit_benches::{DeviceOption, compare_lookups, print_table};
+use vramkit_benches::{CommonOptions, best_of, compare_lookups, print_table};
 use vramkit_timing::{Outcome, Platform, Timings};
 
 const RESULTS: u64 = 100_000;
-
-/// Measures hits in the timing cache, and loading it. Neither uses the device.
-#[derive(Parser)]
-struct Options {
-    #[command(flatten)]
-    _device: DeviceOption,
-    /// How often loading is measured; hits are measured four times as often
-    #[arg(long, default_value_t = 25)]
-    rounds: u32,
-}
 
 /// A result as a program would keep it in JSON.
 #[derive(Serialize, Deserialize)]
@@ -32,7 +21,9 @@ struct Plain {
 }
 
 fn main() -> Result<()> {
-    let rounds = Options::parse().rounds.max(1);
+    let CommonOptions::<25> { rounds, .. } = CommonOptions::parse(
+        "Times loading the timing cache, and its hits four times as often. No device takes part",
+    );
     compare_lookups(&[], 4 * rounds);
     let rows = [8, 1].map(|candidates| loading(candidates, rounds));
     print_table(
@@ -61,12 +52,9 @@ fn loading(candidates: u64, rounds: u32) -> Result<Vec<String>> {
     }
     let (bytes, json) = (timings.to_bytes(), serde_json::to_vec(&plain)?);
 
-    let (mut ours, mut theirs) = (f64::MAX, f64::MAX);
-    for _ in 0..rounds {
-        ours = ours.min(millis(|| Ok(Timings::from_bytes(&bytes)?))?);
-        let from_json = || Ok(serde_json::from_slice::<HashMap<String, Vec<Plain>>>(&json)?);
-        theirs = theirs.min(millis(from_json)?);
-    }
+    let from_json = || Ok(serde_json::from_slice::<HashMap<String, Vec<Plain>>>(&json)?);
+    let [ours, theirs] =
+        best_of(rounds, || Ok([millis(|| Ok(Timings::from_bytes(&bytes)?))?, millis(from_json)?]))?;
     let times = [ours, theirs, ours / theirs].map(|figure| format!("{figure:.2}"));
     let sizes = [bytes.len(), json.len()].map(|size| (size >> 10).to_string());
     Ok([candidates.to_string()].into_iter().chain(times).chain(sizes).collect())

@@ -8,26 +8,15 @@ use std::time::Instant;
 use std::{io, thread};
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
 use core_affinity::CoreId;
 use vramkit::sim::SimDevice;
 use vramkit::track::Tracker;
 use vramkit::{Alignment, Allocator, Block, DevicePtr, Label, RawStream, Request, Stream};
-use vramkit_benches::{DeviceOption, print_table};
+use vramkit_benches::{CommonOptions, print_table};
 
 const EVENTS: usize = 200_000;
 const LIVE: usize = 64;
 const REQUEST: Request = Request::new(4096);
-
-/// Times threads that share one tracker. No device takes part, whichever is chosen.
-#[derive(Parser)]
-struct Options {
-    #[command(flatten)]
-    _device: DeviceOption,
-    /// How often each case runs
-    #[arg(long, default_value_t = 25, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
-}
 
 /// Each thread counts up through addresses of its own, so the threads share nothing here.
 #[derive(Clone)]
@@ -132,7 +121,8 @@ fn round(bump: &Bump, cores: &[CoreId]) -> Result<[(&'static str, f64); 5]> {
 }
 
 fn main() -> Result<()> {
-    let options = Options::parse();
+    let options =
+        CommonOptions::<25>::parse("Times threads that share one tracker. No device takes part");
     let cores = core_affinity::get_core_ids().context("cannot list the cores")?;
     let bump = Bump(SimDevice::default());
     for threads in 1..=cores.len().min(2) {

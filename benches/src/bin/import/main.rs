@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use cpu_time::ProcessTime;
 use vramkit::trace::{ImportOptions, import};
-use vramkit_benches::{DeviceOption, print_table};
+use vramkit_benches::{CommonOptions, print_table};
 
 const SCRIPT: &str = include_str!("snapshots.py");
 const SAMPLE: &[u8] = include_bytes!("../../../../crates/trace/tests/data/torch-native.pickle.gz");
@@ -24,22 +24,19 @@ const SHAPES: [(&str, &str, &str); 3] = [
 #[derive(Parser)]
 struct Options {
     #[command(flatten)]
-    _device: DeviceOption,
+    common: CommonOptions<3>,
     /// Snapshots to read [default: three that are made from a real one]
     files: Vec<PathBuf>,
     /// The events of each snapshot that is made
     #[arg(long, default_value_t = 300_000)]
     events: u64,
-    /// How often each is read
-    #[arg(long, default_value_t = 3)]
-    rounds: u32,
     /// Imports this in a process of its own, so that the peak of memory is that of the import
     #[arg(long, hide = true)]
     child: Option<PathBuf>,
 }
 
 fn main() -> Result<()> {
-    let Options { files, events, rounds, child, .. } = Options::parse();
+    let Options { common: CommonOptions { rounds, .. }, files, events, child } = Options::parse();
     if let Some(path) = child {
         let (file, start) = (File::open(path)?, ProcessTime::now());
         let _job = std::hint::black_box(import(file, ImportOptions::default())?);
@@ -80,7 +77,7 @@ fn compare(name: &str, path: &Path, rounds: u32) -> Result<Vec<String>> {
     readers[1].arg("on");
     readers[2].arg("off");
     let (mut seconds, mut memory) = ([f64::MAX; 3], [0; 3]);
-    for _ in 0..rounds.max(1) {
+    for _ in 0..rounds {
         for (index, reader) in readers.iter_mut().enumerate() {
             let (time, kibibytes) = measure(reader)?;
             (seconds[index], memory[index]) = (seconds[index].min(time), kibibytes >> 10);

@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use vramkit::cuda::CudaDevice;
 use vramkit::sim::SimDevice;
-use vramkit_benches::{DeviceChoice, DeviceOption};
+use vramkit_benches::{CommonOptions, DeviceChoice};
 
 /// Room for a million large blocks and their holes.
 const VAST_MEMORY: u64 = 4 << 40;
@@ -22,15 +22,11 @@ const VAST_MEMORY: u64 = 4 << 40;
 #[derive(Parser)]
 struct Options {
     #[command(flatten)]
-    device: DeviceOption,
+    common: CommonOptions<9>,
 
     /// Time only one of the two
     #[arg(long)]
     only: Option<Part>,
-
-    /// How many turns each case gets
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -40,7 +36,7 @@ enum Part {
 }
 
 fn main() -> Result<()> {
-    let Options { device, only, rounds } = Options::parse();
+    let Options { common: CommonOptions { device, rounds }, only } = Options::parse();
     if only != Some(Part::Misses) {
         match device.choice {
             DeviceChoice::Sim => {
