@@ -1,4 +1,19 @@
 //! The `vramkit` program as a function, so that the Python package can bring it along.
+//!
+//! This plans two buffers that are never live together, as `vramkit plan` does from a shell:
+//!
+//! ```
+//! let folder = tempfile::tempdir()?;
+//! let (input, output) = (folder.path().join("buffers.csv"), folder.path().join("plan.csv"));
+//! std::fs::write(&input, "id,lower,upper,size\na,0,1,400\nb,1,2,300\n")?;
+//!
+//! let words = ["vramkit".into(), "plan".into(), input.into(), "-o".into(), (&output).into()];
+//! assert_eq!(vramkit_cli::main(words, None), 0);
+//!
+//! let plan = std::fs::read_to_string(output)?;
+//! assert_eq!(plan, "id,lower,upper,size,offset\na,0,1,400,0\nb,1,2,300,0\n");
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
 mod arguments;
 mod convert;

@@ -3,11 +3,21 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use comfy_table::{LineStyle, TableStyle};
+use comfy_table::{CellAlignment, LineStyle, Table, TableStyle};
 use vramkit_report::caveats;
 use vramkit_trace::Job;
 
-pub const TABLE_STYLE: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('-'));
+/// A table of figures, whose first column names the rows.
+pub fn table(header: impl IntoIterator<Item = impl ToString>) -> Table {
+    let mut table = Table::new();
+    table.load_style(TableStyle::new().header_separator(LineStyle::none().fill('-')));
+    table.set_header(Vec::from_iter(header));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
+    for column in table.column_iter_mut().skip(1) {
+        column.set_padding((3, 0)).set_cell_alignment(CellAlignment::Right);
+    }
+    table
+}
 
 /// Prints on standard output.
 pub fn results(print: impl FnOnce(&mut io::Stdout) -> io::Result<()>) -> Result<()> {

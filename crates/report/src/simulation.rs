@@ -28,8 +28,7 @@ pub fn smallest_limit(
 ) -> Result<Option<u64>, ReplayError> {
     let mut fits = |pages: u64| {
         trying(pages * PAGE);
-        let pool = Pool::builder(simulated_gpu(pages * PAGE)).limit(pages * PAGE).build()?;
-        has_fitted(Replay::new(trace, pool)?.run().map(drop))
+        runs_within(trace, pages * PAGE)
     };
     let mut too_few = trace.summary().peak_live_bytes.saturating_sub(1) / PAGE;
     let mut stride = 1;

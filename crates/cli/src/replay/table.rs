@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use bytesize::{ByteSize, MIB};
-use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, TableStyle};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, TableStyle};
 use vramkit_report::Saving;
 
 use super::Arguments;
 use super::outcome::Outcome;
 use crate::arguments::DeviceChoice;
-use crate::print::TABLE_STYLE;
+use crate::print;
 
 const WIDTH: u16 = 100;
 
@@ -63,12 +63,6 @@ fn write_notes(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
 }
 
 fn table(outcomes: &[Outcome], source: &str, peers: &BTreeSet<&str>) -> Table {
-    let mut table = Table::new();
-    table
-        .load_style(TABLE_STYLE)
-        .set_content_arrangement(ContentArrangement::Dynamic)
-        .set_width(WIDTH);
-
     let heading =
         |name: &str, source: &str| format!("{name}\n({source})\n{}", pair("held", "waste"));
     let mut header = vec!["\n\ntrace".into(), "\n\nlive".into(), heading("vramkit", source)];
@@ -83,7 +77,8 @@ fn table(outcomes: &[Outcome], source: &str, peers: &BTreeSet<&str>) -> Table {
         header.push("\n\nfit".into());
     }
     header.extend(peers.iter().map(|peer| heading(peer, "recorded")));
-    table.set_header(header);
+    let mut table = print::table(header);
+    table.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH);
 
     for outcome in outcomes {
         let mut row = vec![
@@ -106,13 +101,9 @@ fn table(outcomes: &[Outcome], source: &str, peers: &BTreeSet<&str>) -> Table {
     }
 
     // Only a long name wraps, never a figure.
-    for column in table.column_iter_mut() {
-        if column.index == 0 {
-            column.set_padding((0, 0)).set_delimiter('/');
-        } else {
-            column.set_padding((3, 0)).set_constraint(ColumnConstraint::ContentWidth);
-            column.set_cell_alignment(CellAlignment::Right);
-        }
+    table.column_iter_mut().take(1).for_each(|names| _ = names.set_delimiter('/'));
+    for figures in table.column_iter_mut().skip(1) {
+        figures.set_constraint(ColumnConstraint::ContentWidth);
     }
     table
 }

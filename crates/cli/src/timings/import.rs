@@ -1,7 +1,6 @@
 //! Autotuning results from CSV.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,6 +10,8 @@ use vramkit_timing::{CandidateId, Outcome, Platform, Timings};
 use vramkit_trace::table::{Cell, read_rows};
 use vramkit_trace::{Cause, Limits};
 
+use crate::input;
+
 const COLUMNS: [&str; 7] =
     ["layer", "dtype", "pass", "algorithm", "supported", "time_us", "workspace_bytes"];
 const MAX_TEXT_BYTES: u32 = 64 << 20;
@@ -18,7 +19,7 @@ const MAX_TEXT_BYTES: u32 = 64 << 20;
 /// Each problem's key is `LAYER/DTYPE/PASS`.
 pub fn read(path: &Path, platform: &Platform) -> Result<Timings> {
     let name = path.display();
-    let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+    let file = input::open(path)?;
     let fits = file.metadata()?.len() <= MAX_TEXT_BYTES.into();
     ensure!(fits, "{name}: {}; import it in parts", Cause::TextTooLong(MAX_TEXT_BYTES));
 

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::{ByteSize, GIB, MIB};
-use comfy_table::{CellAlignment, Table};
 use serde_json::{Value, json};
 use vramkit_timing::{CacheFile, Results, Timings};
 
 use super::arguments::Show;
-use crate::print::TABLE_STYLE;
+use crate::print::table;
 
 const ANY: u64 = u64::MAX;
 const BUDGETS: [u64; 6] = [0, 16 * MIB, 64 * MIB, 256 * MIB, GIB, ANY];
@@ -90,7 +89,7 @@ fn winners(problems: &[(&str, &Results)], budget: u64) -> String {
         Some(best) => [key.into(), best.id.to_string(), time(best.time), size(best.workspace)],
         None => [key, "none", "-", "-"].map(String::from),
     });
-    table(["problem", "winner", "time, µs", "workspace"], rows)
+    table(["problem", "winner", "time, µs", "workspace"]).add_rows(rows).trim_fmt()
 }
 
 fn totals(problems: &[(&str, &Results)], asked: u64) -> String {
@@ -99,17 +98,7 @@ fn totals(problems: &[(&str, &Results)], asked: u64) -> String {
         let total = Total::of(problems.iter().map(|&(_, results)| results), budget);
         [size(budget), time(total.time), total.unsolved.to_string(), total.unsettled.to_string()]
     });
-    table(["budget", "total, µs", "without a winner", "not fully timed"], rows)
-}
-
-fn table(header: [&str; 4], rows: impl Iterator<Item = [String; 4]>) -> String {
-    let mut table = Table::new();
-    table.load_style(TABLE_STYLE).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
-    for column in table.column_iter_mut().skip(1) {
-        column.set_padding((3, 0)).set_cell_alignment(CellAlignment::Right);
-    }
-    table.trim_fmt()
+    table(["budget", "total, µs", "without a winner", "not fully timed"]).add_rows(rows).trim_fmt()
 }
 
 fn micros(time: Duration) -> f64 {
