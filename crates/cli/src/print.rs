@@ -1,5 +1,6 @@
 //! What the program prints, for a reader who may have gone.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
@@ -36,8 +37,10 @@ pub fn last_results(print: impl FnOnce(&mut io::Stdout) -> io::Result<()>) -> Re
 
 /// Says on standard error what a job's file leaves out.
 pub fn notes(job: &Job) {
-    for caveat in caveats(job, None) {
-        // A note that cannot be shown is no reason to fail.
-        let _ = writeln!(io::stderr(), "note: {caveat}");
-    }
+    caveats(job, None).iter().for_each(|caveat| remark(format_args!("note: {caveat}")));
+}
+
+/// Prints a line on standard error. One that cannot be shown is no reason to fail.
+pub fn remark(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }

@@ -1,10 +1,10 @@
 //! How the program ends.
 
-use std::io::{self, Write};
-
 use vramkit_core::Error;
 use vramkit_plan::PlanError;
 use vramkit_trace::ReplayError;
+
+use crate::print;
 
 /// The exit codes, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,8 +27,7 @@ impl Status {
 
     /// Tells the user of a failure, and keeps the worst status so far.
     pub fn report(&mut self, error: &anyhow::Error) {
-        // With standard error closed, only the exit code is left to tell.
-        let _ = writeln!(io::stderr(), "error: {error:#}");
+        print::remark(format_args!("error: {error:#}"));
         *self = (*self).max(if is_out_of_memory(error) { Self::OutOfMemory } else { Self::Error });
     }
 }

@@ -88,6 +88,20 @@ fn a_candidate_that_writes_outside_its_workspace_is_stored_as_failed() {
 }
 
 #[test]
+fn wider_bands_catch_a_write_further_out() {
+    let mut rig = Rig::new(1024);
+    rig.tuner = rig.tuner.guard_bands(MIB);
+    let overrun = |index: usize, at: DevicePtr| {
+        if index == 0 {
+            // SAFETY: the byte is the first of a guard band, which nothing else uses.
+            unsafe { rig.device.fill(rig.stream.raw(), DevicePtr(at.0 - MIB), 1, 0) }.unwrap();
+        }
+        Ok(())
+    };
+    assert_eq!(rig.tune_with(1024, overrun).unwrap(), 1);
+}
+
+#[test]
 fn a_lack_of_memory_and_a_panic_are_not_stored_and_leak_nothing() {
     let rig = Rig::new(256);
     let chosen = rig.tune_with(1024, |index, _| if index == 1 { panic!("a bug") } else { Ok(()) });

@@ -4,7 +4,7 @@ mod arguments;
 mod import;
 mod show;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -39,7 +39,9 @@ fn import(arguments: &Import) -> Result<String> {
     let platform = Platform::new(&arguments.device, &arguments.library);
     let report = add(&import::read(&arguments.file, &platform)?, &arguments.output)?;
     if platform.device == UNKNOWN || platform.library == UNKNOWN {
-        warn("without --device and --library, no program will match these results to its own");
+        print::remark(
+            "warning: without --device and --library, no program will match these results to its own",
+        );
     }
     Ok(report)
 }
@@ -52,12 +54,6 @@ fn add(timings: &Timings, output: &Path) -> Result<String> {
         bail!("{name} exists and is not a timing cache; remove it, or choose another output");
     }
     let saved = file.save(timings)?;
-    if let Some(aside) = saved.set_aside {
-        warn(&format!("{name} was damaged, and was set aside as {}", aside.display()));
-    }
-    if saved.evicted > 0 {
-        warn(&format!("the {} oldest problems did not fit in {MAX_BYTES} bytes", saved.evicted));
-    }
     Ok(format!("Problems merged: {}. Now in {name}: {}.", timings.len(), saved.timings.len()))
 }
 
@@ -81,9 +77,4 @@ fn prune(arguments: &Prune) -> Result<String> {
     }
     let saved = file.update(remove)?;
     Ok(format!("Problems removed: {}. Left: {}.", removed + saved.evicted, saved.timings.len()))
-}
-
-fn warn(text: &str) {
-    // A warning that cannot be shown is no reason to fail.
-    let _ = writeln!(io::stderr(), "warning: {text}");
 }

@@ -120,3 +120,11 @@ fn files_that_are_not_caches_are_refused_and_left_alone() {
     folder.refuses("show cut --budget -1", "give a size");
     assert_eq!(fs::read_dir(folder.path(".")).unwrap().count(), 2);
 }
+
+#[test]
+fn a_damaged_output_is_set_aside_with_one_warning() {
+    let folder = Folder::with(&[("t.csv", RECORDED), ("cut", "VRAMKITT")]);
+    let run = folder.run("timings import t.csv -o cut --device H100 --library cuDNN");
+    assert_eq!((run.code, run.err.matches("set aside").count()), (Some(0), 1), "{}", run.err);
+    assert_eq!(fs::read(folder.path("cut.damaged")).unwrap(), b"VRAMKITT");
+}
