@@ -1,6 +1,7 @@
 #!/bin/sh
 # Builds the wheel, and an archive of the program and the C library, into target/dist.
 # The argument is the platform that the wheel must suit, such as manylinux2014.
+# Run notices/write.sh first.
 set -eu
 platform=${1:?usage: $0 PLATFORM}
 cd "$(dirname "$0")/.."
@@ -20,5 +21,5 @@ crates/capi/install.sh "$work/$name" "$target/release"
 install -D "$target/release/vramkit" "$work/$name/bin/vramkit"
 strip "$work/$name/bin/vramkit" "$work/$name/lib/libvramkit_capi.so"
 mkdir -p "$work/$name/share/doc/vramkit"
-cp README.md LICENSE-* "$work/$name/share/doc/vramkit"
+cp README.md LICENSE-APACHE LICENSE-MIT LICENSE-THIRD-PARTY "$work/$name/share/doc/vramkit"
 tar --create --gzip --owner 0 --group 0 --file "$target/dist/$name.tar.gz" --directory "$work" "$name"

@@ -24,6 +24,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Gather the licences of what is built in
+        run: |
+          cargo install --locked --features cli cargo-about@0.9.3
+          .github/notices/write.sh
       # Actions cannot run on so old a glibc, so only this step is in the container.
       - name: Build on glibc 2.17
         run: |
@@ -34,12 +38,14 @@ jobs:
         run: |
           tar -xf target/dist/*.tar.gz --strip-components 1 -C "$RUNNER_TEMP"
           cd "$RUNNER_TEMP"
+          grep -q uPlot share/doc/vramkit/LICENSE-THIRD-PARTY
           bin/vramkit replay
           read -ra flags < <(PKG_CONFIG_PATH=lib/pkgconfig pkg-config --cflags --libs vramkit)
           cc "$GITHUB_WORKSPACE/crates/capi/examples/timings.c" "${flags[@]}"
           LD_LIBRARY_PATH=lib ./a.out
           python3 -m venv python
           python/bin/pip install "$GITHUB_WORKSPACE"/target/dist/*.whl
+          grep -q uPlot python/lib/*/site-packages/vramkit-*/licenses/LICENSE-THIRD-PARTY
           python/bin/vramkit replay
       - uses: actions/upload-artifact@v4
         with:
