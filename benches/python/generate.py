@@ -13,7 +13,7 @@ NEARLY_FULL_LIVE, NEARLY_FULL_LIMIT = 20 * GIB, 22 * GIB
 
 class Job:
     def __init__(self):
-        self.rows, self.ids, self.rng = ["op,id,bytes,stream"], itertools.count(), random.Random(7)
+        self.rows, self.ids, self.rng = ["op,id,bytes,stream"], itertools.count(), random.Random(2027)
 
     def size(self, least, most):
         return int(least * (most / least) ** self.rng.random())
@@ -98,6 +98,28 @@ def handed_over(job):
     job.free(*queue)
 
 
+def pipeline(job):
+    """Batches of changing size pass through eight stages, each on a stream of its own."""
+    stages = [None] * 8
+    for step in job.steps(1500):
+        for stage in reversed(range(len(stages))):
+            if stage:
+                batch, stages[stage - 1] = stages[stage - 1], None
+            else:
+                size = job.size(MIB, 24 * MIB)
+                batch = (job.allocate(size), size) if step < 1490 else None
+            if batch:
+                block, size = batch
+                job.use(block, stage + 1)
+                for _ in range(3):
+                    job.free(job.allocate(4 * size, stage + 1), job.allocate(size // 64, stage + 1))
+                stages[stage] = job.allocate(size, stage + 1), size
+                job.free(block)
+        if stages[-1]:
+            job.free(stages[-1][0])
+            stages[-1] = None
+
+
 def nearly_full(job):
     """Blocks of up to 256 MiB come and go at random, on a device that is 91% full."""
     live, total = [], 0
@@ -114,7 +136,8 @@ def nearly_full(job):
 
 def write_all(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for kind in (tiny_blocks, growing_sizes, growing_cache, many_streams, handed_over, nearly_full):
+    one_stream = tiny_blocks, growing_sizes, growing_cache, nearly_full
+    for kind in (*one_stream, many_streams, handed_over, pipeline):
         kind(job := Job())
         text = "\n".join(job.rows).encode()
         (folder / f"{kind.__name__.replace('_', '-')}.csv.gz").write_bytes(gzip.compress(text, 1))
