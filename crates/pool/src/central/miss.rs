@@ -87,44 +87,20 @@ impl<'a> Miss<'a> {
             };
             self.adopt(lent);
         }
-        if class == Class::Large
-            && let Some(block) = self.trade()?
-        {
-            return Ok(Some(block));
+        if class == Class::Large && !self.spare_trade()? {
+            let extent = if self.needs_overview() { Extent::Wide } else { Extent::UntilItFits };
+            if self.central.harvest(self.lane.id(), self.len, extent) {
+                self.central.strain.add_trade(self.len);
+            }
+            let commons = &mut self.central.commons[class as usize];
+            if extent == Extent::UntilItFits
+                && let Some(span) =
+                    commons.allocate(self.len).and_then(|(block, _)| commons.remove(block))
+            {
+                return Ok(Some(self.allocate_in(class, span)));
+            }
         }
         self.place()
-    }
-
-    /// Fills the commons from other lanes, and gives the block if it needs no careful placing.
-    fn trade(&mut self) -> Result<Option<Block>> {
-        if let Some(block) = self.spare_trade()? {
-            return Ok(Some(block));
-        }
-        let extent = if self.needs_overview() { Extent::Wide } else { Extent::UntilItFits };
-        if self.central.harvest(self.lane.id(), self.len, extent) {
-            self.central.strain.add_trade(self.len);
-        }
-        Ok(if extent == Extent::Wide { None } else { self.take_from_commons() })
-    }
-
-    /// In a crowded job, leaves the other lanes their bytes for as long as the slack lasts.
-    fn spare_trade(&mut self) -> Result<Option<Block>> {
-        let slack = self.slack_for_trade();
-        if slack == 0 {
-            return Ok(None);
-        }
-        let block = self.take_from_commons();
-        if block.is_some() || !(self.stays_within(slack, self.len) && self.can_afford_slack()) {
-            return Ok(block);
-        }
-        let grown = self.grow(Class::Large, self.len, self.central.pages.growth.round_up(self.len));
-        Ok(grown?.map(|span| self.allocate_in(Class::Large, span)))
-    }
-
-    fn take_from_commons(&mut self) -> Option<Block> {
-        let commons = &mut self.central.commons[Class::Large as usize];
-        let span = commons.allocate(self.len).and_then(|(block, _)| commons.remove(block))?;
-        Some(self.allocate_in(Class::Large, span))
     }
 
     /// Whether a large block is worth placing with several lanes' free ranges in sight. If the

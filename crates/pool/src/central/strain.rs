@@ -4,7 +4,10 @@
 //! would map pages for most of them, for good. And streams that take turns in short bursts would
 //! pass the same bytes round at every turn. Some slack ends both.
 
+use vramkit_core::Result;
+
 use super::Miss;
+use crate::lane::Class;
 use crate::policy::{
     self, BLOCKS_PER_MAPPING, BLOCKS_PER_TRADE_IF_CROWDED, BLOCKS_PER_TRADE_IF_RELIEVED,
     FREE_MAPPINGS, LIGHT_BELOW, MAPPINGS_TO_FULL_SLACK, TRADES_PER_ROUND,
@@ -52,8 +55,27 @@ impl Strain {
 }
 
 impl Miss<'_> {
+    /// In a crowded job, leaves other lanes their bytes for as long as the slack lasts. Says whether
+    /// the commons have room for the block.
+    pub(super) fn spare_trade(&mut self) -> Result<bool> {
+        const LARGE: usize = Class::Large as usize;
+        let slack = self.slack_for_trade();
+        if slack == 0 {
+            return Ok(false);
+        }
+        if self.central.commons[LARGE].fit(self.len).is_some() {
+            return Ok(true);
+        }
+        if !(self.stays_within(slack, self.len) && self.can_afford_slack()) {
+            return Ok(false);
+        }
+        let step = self.central.pages.growth.round_up(self.len);
+        let grown = self.grow(Class::Large, self.len, step)?;
+        Ok(grown.and_then(|span| self.central.commons[LARGE].insert(span)).is_some())
+    }
+
     /// How much more than usual the pool may hold to spare a trade.
-    pub(super) fn slack_for_trade(&self) -> u64 {
+    fn slack_for_trade(&self) -> u64 {
         policy::slack_for_trades(self.central.strain.crowded_rounds, self.central.pages.growth)
             .min(self.most_slack)
     }
