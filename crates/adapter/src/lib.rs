@@ -23,6 +23,7 @@
 //! Each allocation and each free takes one short lock, which all threads and GPUs share.
 
 mod adapter;
+pub mod boundary;
 mod gpu;
 mod growing;
 mod ledger;

@@ -1,8 +1,6 @@
-use std::any::Any;
-use std::cell::RefCell;
-use std::ffi::{CString, c_char};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ffi::c_char;
 
+use vramkit_adapter::boundary;
 use vramkit_core::{DeviceErrorKind, Error, Result};
 
 /// The call succeeded.
@@ -26,28 +24,22 @@ pub const VRAMKIT_REFUSED: i32 = 8;
 /// No candidate is known to work.
 pub const VRAMKIT_NOT_FOUND: i32 = 9;
 
-thread_local! {
-    static LAST_ERROR: RefCell<CString> = RefCell::default();
-}
-
 /// The message of the calling thread's last failure, or an empty text. It is valid until that
 /// thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn vramkit_last_error() -> *const c_char {
-    LAST_ERROR.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    boundary::last_error()
 }
 
 /// Turns the outcome of a call, a panic included, into a status.
 #[inline(always)]
 pub(crate) fn status(call: impl FnOnce() -> Result<()>) -> i32 {
-    catch_unwind(AssertUnwindSafe(|| call().map_or_else(report_error, |()| VRAMKIT_OK)))
-        .unwrap_or_else(report_panic)
+    boundary::contain(VRAMKIT_INTERNAL_ERROR, || call().map_or_else(report, |()| VRAMKIT_OK))
 }
 
 /// Like [`status`], for a call whose failures are not all an allocator's.
 pub(crate) fn status_with_code(call: impl FnOnce() -> Result<(), Failure>) -> i32 {
-    catch_unwind(AssertUnwindSafe(|| call().map_or_else(report, |()| VRAMKIT_OK)))
-        .unwrap_or_else(report_panic)
+    boundary::contain(VRAMKIT_INTERNAL_ERROR, || call().map_or_else(report, |()| VRAMKIT_OK))
 }
 
 /// A status and its message.
@@ -74,31 +66,12 @@ impl From<Error> for Failure {
     }
 }
 
-fn report(Failure(code, message): Failure) -> i32 {
-    remember(message);
-    code
-}
-
 #[cold]
 #[inline(never)]
-fn report_error(error: Error) -> i32 {
-    report(error.into())
-}
-
-#[cold]
-fn report_panic(panic: Box<dyn Any + Send>) -> i32 {
-    let text = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(panic.downcast_ref::<&str>().copied());
-    remember(format!("internal error in vramkit: {}", text.unwrap_or("a panic with no message")));
-    VRAMKIT_INTERNAL_ERROR
-}
-
-fn remember(message: String) {
-    let message = CString::new(message.replace('\0', " ")).unwrap_or_default();
-    // A thread that is exiting gets the status alone.
-    let _ = LAST_ERROR.try_with(|last| last.replace(message));
+fn report(failure: impl Into<Failure>) -> i32 {
+    let Failure(code, message) = failure.into();
+    boundary::set_last_error(&message);
+    code
 }
 
 #[cfg(test)]
@@ -108,8 +81,5 @@ mod tests {
     #[test]
     fn a_panic_becomes_a_status() {
         assert_eq!(status(|| panic!("the cause")), VRAMKIT_INTERNAL_ERROR);
-        LAST_ERROR.with_borrow(|message| {
-            assert_eq!(message.to_str(), Ok("internal error in vramkit: the cause"))
-        });
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 fn the_header_is_up_to_date() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let sources = [
-        "src/bridge.rs",
+        "src/bridge/mod.rs",
         "../adapter/src/ledger.rs",
         "../adapter/src/statistics.rs",
         "../core/src/handles.rs",

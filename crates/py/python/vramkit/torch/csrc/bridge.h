@@ -1,4 +1,4 @@
-// Generated from bridge.rs. Rewrite it with `VRAMKIT_BLESS=1 cargo test -p vramkit-py`.
+// Generated from src/bridge. Rewrite it with `VRAMKIT_BLESS=1 cargo test -p vramkit-py`.
 
 #pragma once
 
