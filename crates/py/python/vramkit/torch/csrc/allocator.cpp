@@ -2,11 +2,9 @@
 #include <c10/cuda/CUDAGuard.h>
 #include <torch/headeronly/version.h>
 
-#include "observers.h"
-#include "private_pools.h"
 #include "reporting.h"
-#include "streams.h"
-#include "workspaces.h"
+#include "requests.h"
+#include "tickets.h"
 
 static_assert(CUDART_VERSION / 1000 == TORCH_CUDA_MAJOR,
               "these CUDA headers are not of PyTorch's version; set CUDA_HOME to ones that are");
@@ -16,9 +14,6 @@ namespace {
 
 using c10::DeviceIndex;
 using c10::MempoolId_t;
-
-// PyTorch's own handles begin with a small version number.
-constexpr std::string_view kTicketPrefix = "vramkit:";
 
 class Allocator;
 // Never destroyed, as tensors die late.
@@ -46,20 +41,20 @@ class Allocator final : public caching::CUDAAllocator {
   c10::DataPtr allocate(size_t size) override {
     if (C10_UNLIKELY(!caching_)) return native_.allocate(size);
     DeviceIndex device = c10::cuda::current_device();
-    void* ptr = size ? allocate_on(c10::cuda::getCurrentCUDAStream(device), size) : nullptr;
+    void* ptr = size ? requests_.allocate(c10::cuda::getCurrentCUDAStream(device), size) : nullptr;
     return {ptr, ptr, free_block, c10::Device(c10::kCUDA, device)};
   }
 
   void* raw_alloc(size_t size) override {
     if (!caching_) return native_.raw_alloc(size);
-    return size ? allocate_on(c10::cuda::getCurrentCUDAStream(), size) : nullptr;
+    return size ? requests_.allocate(c10::cuda::getCurrentCUDAStream(), size) : nullptr;
   }
 
   void* raw_alloc_with_stream(size_t size, cudaStream_t handle) override {
     if (!caching_ || !size) return native_.raw_alloc_with_stream(size, handle);
     auto current = c10::cuda::getCurrentCUDAStream();
     bool is_current = handle == current.stream();
-    return allocate_on(
+    return requests_.allocate(
         is_current ? current : c10::cuda::getStreamFromExternal(handle, current.device_index()),
         size);
   }
@@ -68,25 +63,10 @@ class Allocator final : public caching::CUDAAllocator {
     return caching_ ? free_block : native_.raw_deleter();
   }
 
-  void raw_delete(void* ptr) override {
-    if (!ptr) return;
-    if (C10_UNLIKELY(observers_.are_watching())) observers_.announce_free(ptr);
-    bool is_outside = false;
-    Status status = vramkit_torch_free(reinterpret_cast<DevicePtr>(ptr), &is_outside);
-    // An uncached block, or else the native allocator's error. In a forked child nothing is done.
-    if (status == Status::UnknownBlock) native_.raw_delete(ptr);
-    if (is_outside) private_pools_.free(ptr);
-  }
+  void raw_delete(void* ptr) override { requests_.free(ptr); }
 
   void recordStream(const c10::DataPtr& data, c10::cuda::CUDAStream stream) override {
-    auto block = block_at(data.get());
-    if (!block) return;
-    if (block->outside) return private_pools_.record_stream(*block, stream);
-    auto handle = reinterpret_cast<RawStream>(stream.stream());
-    auto device = static_cast<uint32_t>(stream.device_index());
-    const Stream* served = device == block->device ? streams_.find(stream) : nullptr;
-    check(served ? vramkit_torch_record_use(block->ptr, served)
-                 : vramkit_torch_record_raw_use(block->ptr, device, handle));
+    requests_.record_stream(data.get(), stream);
   }
 
   void* getBaseAllocation(void* ptr, size_t* size) override {
@@ -131,14 +111,14 @@ class Allocator final : public caching::CUDAAllocator {
   caching::DeviceStats getDeviceStats(DeviceIndex device) override {
     auto stats = native_.getDeviceStats(valid(device));
     fill_statistics(stats, device);
-    stats.num_ooms = failures_[device];
+    stats.num_ooms = requests_.failures[device];
     return stats;
   }
 
   void resetAccumulatedStats(DeviceIndex device) override {
     native_.resetAccumulatedStats(valid(device));
     check(vramkit_torch_reset_totals(device));
-    failures_[device] = 0;
+    requests_.failures[device] = 0;
   }
 
   void resetPeakStats(DeviceIndex device) override {
@@ -214,22 +194,12 @@ class Allocator final : public caching::CUDAAllocator {
   caching::ShareableHandle shareIpcHandle(void* ptr) override {
     auto block = block_at(ptr);
     if (!block || block->outside) return native_.shareIpcHandle(ptr);
-    std::string handle(kTicketPrefix);
-    auto append = [](void* out, const uint8_t* ticket, size_t length) noexcept {
-      static_cast<std::string*>(out)->append(ticket, ticket + length);
-    };
-    check(vramkit_torch_export(block->ptr, append, &handle));
-    return {0, handle};
+    return {0, export_ticket(block->ptr)};
   }
 
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
     if (!handle.starts_with(kTicketPrefix)) return native_.getIpcDevPtr(std::move(handle));
-    auto* ticket = reinterpret_cast<const uint8_t*>(handle.data()) + kTicketPrefix.size();
-    DevicePtr ptr = 0;
-    check(vramkit_torch_import(c10::cuda::current_device(), ticket,
-                               handle.size() - kTicketPrefix.size(), &ptr));
-    auto close = [](void* ptr) { vramkit_torch_close_import(reinterpret_cast<DevicePtr>(ptr)); };
-    return {reinterpret_cast<void*>(ptr), close};
+    return open_ticket(handle);
   }
 
   // Private pools
@@ -245,7 +215,7 @@ class Allocator final : public caching::CUDAAllocator {
 
   void setUseOnOOM(DeviceIndex device, MempoolId_t pool, bool used) override {
     native_.setUseOnOOM(device, pool, used);
-    has_spare_pool_[device] = has_spare_pool_[device] || used;
+    if (used) requests_.expect_spare_pool(device);
   }
 
   caching::CheckpointDelta setCheckpointPoolState(
@@ -330,84 +300,13 @@ class Allocator final : public caching::CUDAAllocator {
     return device;
   }
 
-  void* allocate_on(c10::cuda::CUDAStream stream, size_t size) {
-    const Stream* served = streams_.find(stream);
-    DevicePtr ptr = 0;
-    if (C10_UNLIKELY(!served || private_pools_.has_routes()) ||
-        C10_UNLIKELY(!vramkit_torch_try_allocate(served, size, &ptr))) {
-      return allocate_slowly(stream, served, size);
-    }
-    return observers_.announce(reinterpret_cast<void*>(ptr));
-  }
-
-  C10_NOINLINE void* allocate_slowly(c10::cuda::CUDAStream stream, const Stream* served,
-                                     size_t size) {
-    DeviceIndex device = stream.device_index();
-    bool is_private = private_pools_.claims(device, stream);
-    if (!served && !is_private) {
-      TORCH_WARN_ONCE("vramkit leaves tensors on external streams to PyTorch's own allocator");
-    }
-    bool is_tagged = vramkit_torch_is_tagging() && !workspaces_.is_being_made();
-    if ((!served || is_private) && is_tagged) {
-      TORCH_WARN_ONCE("vramkit cannot tag the tensors of a graph capture, a MemPool or an external "
-                      "stream, so they stay in memory when the tag sleeps");
-    }
-    std::string report;
-    for (bool is_last : {false, true}) {
-      if (served && !is_private) {
-        DevicePtr ptr = 0;
-        Status status = vramkit_torch_allocate(served, size, is_tagged, &ptr);
-        if (status == Status::Ok) return observers_.announce(reinterpret_cast<void*>(ptr));
-        if (status != Status::OutOfMemory) check(status);
-        report = std::string("CUDA out of memory. vramkit: ") + vramkit_torch_last_error();
-      }
-      if (!served || is_private || has_spare_pool_[device]) {
-        try {
-          return observers_.announce(private_pools_.allocate(device, stream, size));
-        } catch (const c10::OutOfMemoryError& error) {
-          if (!served || is_private) report = error.msg();
-        }
-      }
-      if (is_last || !(private_pools_.release_idle(device) | run_free_callbacks())) break;
-    }
-    fail(stream, size, report);
-  }
-
-  // These free the tensors that other processes are done with.
-  static bool run_free_callbacks() {
-    bool freed = false;
-    for (const auto& name : c10::FreeCudaMemoryCallbacksRegistry()->Keys()) {
-      freed |= c10::FreeCudaMemoryCallbacksRegistry()->Create(name)->Execute();
-    }
-    return freed;
-  }
-
-  [[noreturn]] void fail(c10::cuda::CUDAStream stream, size_t size, const std::string& report) {
-    DeviceIndex device = stream.device_index();
-    ++failures_[device];
-    auto [free, total] = getMemoryInfo(device);
-    Statistics now = statistics_of(device);
-    observers_.out_of_memory(stream, size, free, total);
-    using c10::CachingAllocator::format_size;
-    uint64_t outside = private_pools_.held(device);
-    TORCH_CHECK_WITH(OutOfMemoryError, false, report, " Of GPU ", int(device), "'s ",
-                     format_size(total), ", ", format_size(free), " is free, vramkit's pool holds ",
-                     format_size(now.held.current - outside),
-                     ", and PyTorch's graph pools and MemPools hold ", format_size(outside),
-                     ", which comes off any limit.");
-  }
-
   caching::CUDAAllocator& native_;
   std::atomic<bool> caching_ = true;
   std::atomic<int> devices_ = 0;
   PrivatePools private_pools_;
   History history_;
   Observers observers_{history_};
-  Streams streams_;
-  Workspaces workspaces_;
-  std::atomic<int64_t> failures_[C10_COMPILE_TIME_MAX_GPUS];
-  // Whether a `MemPool` has ever offered to serve requests that fail elsewhere.
-  std::atomic<bool> has_spare_pool_[C10_COMPILE_TIME_MAX_GPUS];
+  Requests requests_{native_, private_pools_, observers_};
 };
 
 void free_block(void* ptr) { installed->raw_delete(ptr); }
