@@ -39,7 +39,7 @@ impl Buffer {
 impl Buffer {
     /// Its first byte, or 0 if it is empty.
     #[getter]
-    pub fn ptr(&self) -> u64 {
+    fn ptr(&self) -> u64 {
         self.ptr.0
     }
 
@@ -69,9 +69,20 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: the block is this value's, and whoever queues work on it keeps this value or has
-        // declared the use. It fails only for an empty buffer, or in the child of a fork.
-        Python::try_attach(|py| py.detach(|| unsafe { ADAPTER.free(self.ptr) }));
+        // declared the use.
+        unsafe { free(self.ptr) }
     }
+}
+
+/// Frees a block without Python's lock. It does nothing for null, or in the child of a fork.
+///
+/// # Safety
+///
+/// The block is the caller's, and no undeclared work uses it.
+#[inline]
+pub unsafe fn free(ptr: DevicePtr) {
+    // SAFETY: the caller's promise.
+    Python::try_attach(|py| py.detach(|| _ = unsafe { ADAPTER.free(ptr) }));
 }
 
 /// Memory that grows and shrinks in place. Get one from `Pool.growable`.

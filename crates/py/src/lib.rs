@@ -3,6 +3,7 @@
 
 mod bridge;
 mod buffers;
+mod cupy;
 mod detached;
 mod errors;
 mod pool;
@@ -30,6 +31,8 @@ fn main(py: Python<'_>, words: Vec<OsString>, python: OsString) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::buffers::{Buffer, Growable, Import};
+    #[pymodule_export]
+    use super::cupy::CupyShortcut;
     #[pymodule_export]
     use super::errors::{Error, OutOfMemoryError};
     #[pymodule_export]

@@ -1,4 +1,8 @@
+import csv
 import gc
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import machine
 import numpy
@@ -11,9 +15,13 @@ from tensors import empty
 cupy = machine.import_cupy()
 
 
-@pytest.fixture(autouse=True)
-def on_vramkit():
+@pytest.fixture(autouse=True, params=["known", "changed"])
+def cupys_internals(request, monkeypatch):
+    """A later CuPy may differ from what the shortcut expects, and must be served all the same."""
+    if request.param == "changed":
+        monkeypatch.setattr(cupy.cuda.memory, "CFunctionAllocatorMemory", cupy.cuda.UnownedMemory)
     vramkit.cupy.install()
+    return request.param
 
 
 def filled(size, value):
@@ -29,6 +37,34 @@ def test_arrays_come_from_the_pool():
     assert cupy.get_default_memory_pool().total_bytes() == 0
     del array
     assert vramkit.Pool().statistics().live == 0
+
+
+def test_the_usual_request_runs_no_python_code(cupys_internals):
+    cupy.cuda.alloc(1)
+    events = []
+    sys.setprofile(lambda _frame, event, _argument: events.append(event))
+    pointer = cupy.cuda.alloc(1000)
+    sys.setprofile(None)
+    assert ("call" in events) == (cupys_internals == "changed")
+    assert (pointer.mem.ptr, pointer.mem.size, pointer.device_id) == (pointer.ptr, 1000, 0)
+    within = pointer + 8
+    del pointer
+    assert vramkit.Pool().statistics().blocks == 1
+    del within
+    assert vramkit.Pool().statistics().blocks == 0
+
+
+def test_each_thread_allocates_on_its_own_current_stream(tmp_path):
+    def work(stream):
+        with stream:
+            return [cupy.cuda.alloc(MIB) for _ in range(3)]
+
+    streams = [cupy.cuda.Stream.null, cupy.cuda.Stream(), cupy.cuda.Stream()]
+    with vramkit.Pool().record(tmp_path / "trace.csv"), ThreadPoolExecutor(3) as threads:
+        list(threads.map(work, streams))
+    rows = csv.DictReader((tmp_path / "trace.csv").read_text().splitlines())
+    on_each = Counter(row["stream"] for row in rows if row["op"] == "alloc")
+    assert list(on_each.values()) == [3, 3, 3]
 
 
 def test_what_pytorch_frees_serves_cupy_and_back():
@@ -58,7 +94,8 @@ def test_arrays_in_cycles_are_collected_before_a_request_fails():
 def test_an_array_is_copied_between_gpus(two_gpus):
     first = filled(4 * MIB, 5)
     with cupy.cuda.Device(1):
-        second = cupy.empty_like(first)
+        second = [cupy.empty_like(first) for _ in range(2)][1]
+        assert second.device.id == 1 and vramkit.Pool(1).statistics().live == second.nbytes
         second.data.copy_from_device(first.data, first.nbytes)
         assert set(second.get()) == {5}
     back = cupy.empty_like(first)

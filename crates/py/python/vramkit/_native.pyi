@@ -8,6 +8,7 @@ __all__ = [
     "VERSION",
     "Buffer",
     "Choice",
+    "CupyShortcut",
     "Error",
     "Growable",
     "Import",
@@ -60,6 +61,13 @@ class Pool:
 @final
 class Stream:
     def allocate(self, nbytes: int) -> Buffer: ...
+
+@final
+class CupyShortcut:
+    def __new__(
+        cls, streams: dict[int, dict[int, Stream]], general: Callable[[int], Any]
+    ) -> Self: ...
+    def allocate(self, size: int, /) -> Any: ...
 
 @final
 class Statistics:

@@ -1,14 +1,16 @@
 """CuPy on vramkit."""
 
+import contextlib
 import gc
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from vramkit import _limit, _native
 
 __all__ = ["install"]
 
-# The streams that stay open when they have no arrays. Each keeps its CuPy object alive.
+# A GPU's streams that stay open without arrays. Each keeps its CuPy object alive.
 _STREAMS_KEPT = 16
 _LAST_BUILT_IN_HANDLE = 2
 
@@ -21,30 +23,34 @@ def install(limit: int | str | None = None) -> None:
     import cupy
 
     _limit.apply(limit)
-    cupy.cuda.set_allocator(_Allocator(cupy).allocate)
+    general = _Allocator(cupy)
+    allocate: Callable[[int], Any] = general.allocate
+    # The shortcut refuses a CuPy whose internals it does not know.
+    with contextlib.suppress(_native.Error):
+        allocate = _native.CupyShortcut(general.streams, general.allocate).allocate
+    cupy.cuda.set_allocator(allocate)
 
 
 class _Allocator:
+    """Serves any request. The shortcut brings it only new streams and failures."""
+
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
-        self._current_device = cupy.cuda.runtime.getDevice
-        self._current_stream = cupy.cuda.get_current_stream
-        self._memory = cupy.cuda.UnownedMemory
-        self._pointer = cupy.cuda.MemoryPointer
-        self._streams: dict[tuple[int, int], _native.Stream] = {}
-        self._devices: set[int] = set()
+        # By device and handle, oldest first.
+        self.streams: dict[int, dict[int, _native.Stream]] = {}
 
     def allocate(self, size: int) -> Any:
-        device = self._current_device()
-        stream = self._current_stream(device)
-        served = self._streams.get((device, stream.ptr)) or self._open(device, stream)
+        cuda = self._cupy.cuda
+        device = cuda.runtime.getDevice()
+        stream = cuda.get_current_stream(device)
+        served = self.streams.get(device, {}).get(stream.ptr) or self._open(device, stream)
         if served is None:
             return self._cupy.get_default_memory_pool().malloc(size)
         try:
             buffer = served.allocate(size)
         except _native.OutOfMemoryError:
             buffer = self._allocate_after_collecting(device, served, size)
-        return self._pointer(self._memory(buffer.ptr, size, buffer, device), 0)
+        return cuda.MemoryPointer(cuda.UnownedMemory(buffer.ptr, size, buffer, device), 0)
 
     def _allocate_after_collecting(
         self, device: int, served: _native.Stream, size: int
@@ -60,15 +66,15 @@ class _Allocator:
 
     def _join_peers(self, device: int) -> None:
         """CuPy turns peer access on by itself, in a way that does not cover mapped memory."""
-        self._devices.add(device)
-        for other in self._devices - {device}:
+        self.streams.setdefault(device, {})
+        for other in set(self.streams) - {device}:
             for reader, owner in ((device, other), (other, device)):
                 if self._cupy.cuda.runtime.deviceCanAccessPeer(reader, owner):
                     _native.Pool(owner)._grant_peer(reader)
 
     def _open(self, device: int, stream: Any) -> _native.Stream | None:
         pool = _native.Pool(device)
-        if device not in self._devices:
+        if device not in self.streams:
             self._join_peers(device)
         if isinstance(stream, self._cupy.cuda.ExternalStream) and not (
             stream.ptr <= _LAST_BUILT_IN_HANDLE or pool._is_lasting(stream.ptr)
@@ -81,6 +87,6 @@ class _Allocator:
             return None
         served = pool.stream(stream)
         # A new table, as other threads read this one. A race only opens a stream again.
-        recent = list(self._streams.items())[1 - _STREAMS_KEPT :]
-        self._streams = {**dict(recent), (device, stream.ptr): served}
+        recent = list(self.streams[device].items())[1 - _STREAMS_KEPT :]
+        self.streams[device] = {**dict(recent), stream.ptr: served}
         return served
