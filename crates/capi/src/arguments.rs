@@ -65,7 +65,7 @@ pub(crate) unsafe fn slice<'a, T>(pointer: *const T, count: u64, name: &str) -> 
 /// # Safety
 ///
 /// `pointer` is null, or a string that lasts for `'a`.
-unsafe fn string<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
+pub(crate) unsafe fn string<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
     // SAFETY: the caller's promise.
     non_null(pointer.cast_mut(), name).map(|_| unsafe { CStr::from_ptr(pointer) })
 }

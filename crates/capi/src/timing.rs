@@ -7,9 +7,11 @@ use vramkit_timing::{
 };
 
 use crate::arguments::{destroy, give, handle, non_null, path, slice, text};
+use crate::candidates::with_candidates;
 use crate::status::{Failure, status, status_with_code};
 use crate::{
-    Bytes, VRAMKIT_FILE_FAILED, VRAMKIT_INVALID_ARGUMENT, VRAMKIT_NOT_FOUND, VRAMKIT_REFUSED,
+    Bytes, TimingCandidate, VRAMKIT_FILE_FAILED, VRAMKIT_INVALID_ARGUMENT, VRAMKIT_NOT_FOUND,
+    VRAMKIT_REFUSED,
 };
 
 /// A result of `vramkit_run_fn`: the candidate has run.
@@ -31,16 +33,6 @@ impl TimingCacheHandle {
     pub(crate) fn cache(&self) -> &Cache {
         self.tuner.cache()
     }
-}
-
-/// One way to solve a problem.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct TimingCandidate {
-    /// It means the same in every process, and no other candidate of the problem has it.
-    pub name: *const c_char,
-    /// The bytes of scratch memory that it needs.
-    pub workspace: u64,
 }
 
 /// Runs the candidate at `index` once, writes its time, and returns one of `VRAMKIT_RUN_`.
@@ -152,20 +144,17 @@ pub unsafe extern "C" fn vramkit_timing_cache_tune(
     status_with_code(|| unsafe {
         let (tuner, key) = (&handle(cache, "cache")?.tuner, text(key, "key")?);
         let (given, out) = (slice(candidates, count, "candidates")?, non_null(out, "out")?);
-        let read = |&TimingCandidate { name, workspace }| {
-            text(name, "name").map(|name| Candidate::new(name, workspace))
-        };
-        let candidates = given.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-        let index = match run {
-            Some(run) => tuner.tune(key, budget, &candidates, |index| {
+        let choose = |candidates: &[Candidate]| match run {
+            Some(run) => Ok(tuner.tune(key, budget, candidates, |index| {
                 let mut nanoseconds = 0;
                 outcome(run(user_data, index as u64, &mut nanoseconds), nanoseconds)
-            })?,
-            None => tuner.known(key, budget, &candidates).ok_or_else(|| {
+            })?),
+            None => tuner.known(key, budget, candidates).ok_or_else(|| {
                 let why = format!("{key:?} has no known winner within {budget} bytes of workspace");
                 Failure(VRAMKIT_NOT_FOUND, why)
-            })?,
+            }),
         };
+        let index = with_candidates(given, choose)??;
         out.write(index as u64);
         Ok(())
     })

@@ -3,6 +3,7 @@
 
 mod bridge;
 mod buffers;
+mod candidates;
 mod cupy;
 mod detached;
 mod errors;

@@ -8,8 +8,10 @@ use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use vramkit_sync::Mutex;
 use vramkit_timing::{Cache, CacheFile, Candidate, Failure, Outcome, Platform, Timings, Tuner};
 
+use crate::candidates::Candidates;
 use crate::errors::Error;
 
 create_exception!(
@@ -51,6 +53,7 @@ impl Choice {
 pub struct TimingCache {
     tuner: Tuner,
     file: Option<CacheFile>,
+    last_read: Mutex<Candidates>,
 }
 
 #[pymethods]
@@ -72,6 +75,7 @@ impl TimingCache {
         Ok(Self {
             tuner: Tuner::new(Cache::holding(Platform::new(device, library), timings)),
             file,
+            last_read: Mutex::default(),
         })
     }
 
@@ -107,16 +111,17 @@ impl TimingCache {
         budget: Option<u64>,
     ) -> PyResult<Bound<'py, PyString>> {
         let (py, budget) = (candidates.py(), budget.unwrap_or(u64::MAX));
-        let candidate = |(name, workspace): (Bound<'_, PyAny>, Bound<'_, PyAny>)| {
-            Ok(Candidate::new(name.extract::<&str>()?, workspace.extract()?))
-        };
-        let candidates = candidates.iter().map(candidate).collect::<PyResult<Vec<_>>>()?;
-        let index = match self.tuner.known(key, budget, &candidates) {
+        // It is taken out, as `run` and other threads may tune meanwhile.
+        let mut given = std::mem::take(&mut *self.last_read.lock());
+        given.read(candidates)?;
+        let index = match self.tuner.known(key, budget, given.list()) {
             Some(index) => index,
             // Another thread may be tuning this key, and needs the interpreter to finish.
-            None => py.detach(|| self.measure(key, budget, &candidates, &run))?,
+            None => py.detach(|| self.measure(key, budget, given.list(), &run))?,
         };
-        Ok(PyString::new(py, candidates[index].id.as_str()))
+        let name = given.name(py, index);
+        std::mem::swap(&mut *self.last_read.lock(), &mut given);
+        Ok(name)
     }
 
     /// Merges the cache into its file, and takes in what other processes have saved there.

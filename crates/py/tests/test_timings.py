@@ -50,3 +50,20 @@ def test_the_runs_own_exception_ends_a_tuning():
     with pytest.raises(vramkit.Error, match="no candidate"):
         cache.tune("third", {"broken": 0}, run)
     assert cache.tune("conv", CANDIDATES, run) == "fft"
+
+
+def test_each_tuning_reads_its_own_candidates():
+    cache, candidates = vramkit.TimingCache("H100", "cuDNN 9"), dict(CANDIDATES)
+    assert cache.tune("conv", candidates, run, budget=1000) == "fft"
+    candidates["fft"] = 2000
+    assert cache.tune("conv", candidates, run, budget=1000) == "winograd"
+    assert cache.tune("conv", {"direct": 0}, run) == "direct"
+    assert cache.tune("conv", {"fft": 900, "direct": 0}, run) == "fft"
+    with pytest.raises(TypeError):
+        cache.tune("conv", {"fft": 900, 7: 0}, run)
+
+    def nesting(name):
+        assert cache.tune("conv", {"direct": 0}, run) == "direct"
+        return run(name)
+
+    assert cache.tune("other", CANDIDATES, nesting) == "fft"
