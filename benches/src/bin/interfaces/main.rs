@@ -1,6 +1,7 @@
 //! The time of an event through each of the pool's interfaces, beside a bare range allocator.
 
 mod c_abi;
+mod features;
 mod floor;
 
 use anyhow::Result;
@@ -14,6 +15,7 @@ use vramkit_benches::{
 };
 
 use crate::c_abi::{CPool, Functions};
+use crate::features::compare_features;
 use crate::floor::Floor;
 
 /// Replays traces through each of the pool's interfaces. The C ABI needs a CUDA device.
@@ -33,7 +35,8 @@ fn main() -> Result<()> {
             let (device, functions) = (CudaDevice::new(ordinal)?, Functions::load()?);
             let c_abi =
                 Contestant::new("C ABI", |trace| CPool::new(&functions, &device, trace.streams()));
-            run(&device, Some(c_abi), &options.replay)
+            run(&device, Some(c_abi), &options.replay)?;
+            compare_features(&device, options.replay.rounds)
         }
     }
 }
