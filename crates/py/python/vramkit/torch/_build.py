@@ -16,8 +16,6 @@ from vramkit._native import Error
 
 # A later release may add calls that the class would ignore in silence.
 OLDEST, NEWEST = (2, 11), (2, 16)
-# PyTorch itself is built with NDEBUG.
-_FLAGS = ["-O2", "-DNDEBUG", "-shared", "-fPIC", "-fno-plt", "-fvisibility=hidden"]
 
 
 def load(torch: Any, source: Path) -> ctypes.CDLL:
@@ -28,7 +26,7 @@ def load(torch: Any, source: Path) -> ctypes.CDLL:
             "this vramkit serves PyTorch {}.{} to {}.{}, ".format(*OLDEST, *NEWEST)
             + f"not {torch.__version__}; upgrade the older of the two"
         )
-    identity = hashlib.sha256(repr((torch.version.git_version, _defines(torch), _FLAGS)).encode())
+    identity = hashlib.sha256(repr((torch.version.git_version, _defines(torch))).encode())
     for file in (source, *sorted(source.parent.glob("*.h"))):
         identity.update(file.read_bytes())
     name = f"torch-{torch.__version__}-{source.stem}-{identity.hexdigest()[:16]}.so"
@@ -58,7 +56,7 @@ def _compile_once(torch: Any, source: Path, library: Path) -> None:
         # Unique, as the lock may not hold between machines.
         partial = library.with_suffix(f".{os.urandom(8).hex()}")
         libraries = Path(torch.__file__).with_name("lib")
-        command = [*compiler(torch), *_FLAGS, str(source)]
+        command = [*compiler(torch), "-O2", "-shared", "-fPIC", "-fvisibility=hidden", str(source)]
         command += [f"-L{libraries}", "-lc10", "-lc10_cuda", "-o", str(partial)]
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", check=False
