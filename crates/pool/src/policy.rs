@@ -129,10 +129,12 @@ pub fn slack_for_trades(crowded_rounds: u64, growth: Growth) -> u64 {
     growth.ceiling / 256 * crowded_rounds.min(4)
 }
 
-/// What it adds for a block of `len` that has just outgrown the `longest` free range, as each layer
-/// of a KV cache does under `cat`. With room for one more, all the layers find a range in turn.
-pub fn slack_for_outgrowing(len: u64, longest: u64, peak_live: u64) -> u64 {
-    if longest + len / 256 >= len { (2 * len).min(peak_live / 64) } else { 0 }
+/// What it adds for a block that is barely longer than two `others`: the longest free range, and the
+/// last block that missed. So is each layer of a KV cache under `cat`, and with room for one more
+/// they all find a range in turn. Either sign alone also comes by chance.
+pub fn slack_for_outgrowing(len: u64, others: [u64; 2], peak_live: u64) -> u64 {
+    let outgrows = others.iter().all(|other| (len - len / 256..=len).contains(other));
+    if outgrows { (2 * len).min(peak_live / 64) } else { 0 }
 }
 
 /// Past this much, small and large blocks use each other's pages before the pool grows.

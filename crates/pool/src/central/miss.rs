@@ -65,6 +65,9 @@ impl<'a> Miss<'a> {
         })?;
         self.lane.blocks.lock().count_into(&mut self.central.live);
         self.central.note_peak();
+        if Class::of(self.len) == Class::Large {
+            self.central.strain.last_len = self.len;
+        }
         Ok(block)
     }
 

@@ -22,6 +22,8 @@ pub struct Strain {
     trades: u64,
     blocks: u64,
     crowded_rounds: u64,
+    /// The length of the last large block that missed.
+    pub last_len: u64,
 }
 
 impl Strain {
@@ -83,7 +85,8 @@ impl Miss<'_> {
     /// The same to spare a new view, where the longest free range has `longest` bytes.
     pub(super) fn slack_for_view(&self, longest: u64) -> u64 {
         let full = policy::slack_for_views(self.peak(), self.central.pages.growth);
-        policy::slack_for_outgrowing(self.len, longest, self.peak())
+        let others = [longest, self.central.strain.last_len];
+        policy::slack_for_outgrowing(self.len, others, self.peak())
             .max(self.central.strain.share_for_views(full))
             .max(self.slack_for_trade())
             .min(self.most_slack)
