@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use vramkit_core::{Allocator, Block, Capture, Device, DeviceResult, RawEvent, RawStream};
+use vramkit_core::{Allocator, Block, Device, DeviceResult, RawEvent, RawStream};
 use vramkit_sync::Mutex;
 use vramkit_sync::atomic::AtomicBool;
 use vramkit_sync::atomic::Ordering::Relaxed;
@@ -16,6 +16,8 @@ pub struct Watch {
     stream: RawStream,
     /// `None` until it could be recorded, which a capture puts off.
     event: Option<RawEvent>,
+    /// Whether the driver refused to record it. The stream may be gone by now.
+    is_lost: bool,
 }
 
 impl Watch {
@@ -24,7 +26,7 @@ impl Watch {
     /// `stream` belongs to `device`. It is not destroyed before the block's free, nor before the
     /// first allocation after a capture that it is in at that time.
     pub unsafe fn new(device: Arc<dyn Device>, stream: RawStream) -> Self {
-        Self { device, stream, event: None }
+        Self { device, stream, event: None, is_lost: false }
     }
 
     /// Its GPU's ordinal and its stream.
@@ -33,25 +35,38 @@ impl Watch {
     }
 
     fn has_ended(&mut self, wait: bool) -> DeviceResult<bool> {
-        let device = &*self.device;
-        // SAFETY: the stream is alive until the event is recorded, as `new` was promised, and the
-        // event is this value's own.
+        if self.event.is_none() && !self.is_lost {
+            // This may be the last chance, so one failure of the driver does not decide.
+            let outcome = (0..3).find_map(|_| self.record().ok());
+            (self.event, self.is_lost) = (outcome.flatten(), outcome.is_none());
+        }
+        let Some(event) = self.event else { return Ok(false) };
+        // SAFETY: the event is this value's own.
         unsafe {
-            let event = match self.event {
-                Some(event) => event,
-                None if device.capture(self.stream)? != Capture::None => return Ok(false),
-                None => {
-                    let event = device.create_event()?;
-                    let recorded = device.record(event, self.stream);
-                    recorded.inspect_err(|_| drop(device.destroy_event(event)))?;
-                    *self.event.insert(event)
-                }
-            };
             if wait {
-                device.synchronize_event(event).map(|()| true)
+                self.device.synchronize_event(event).map(|()| true)
             } else {
-                device.has_ended(event)
+                self.device.has_ended(event)
             }
+        }
+    }
+
+    /// An event after the work queued so far, or `None` during a capture.
+    fn record(&self) -> DeviceResult<Option<RawEvent>> {
+        let device = &*self.device;
+        let event = device.create_event()?;
+        // SAFETY: the event is new, and only a capture puts this call off, so the stream is alive
+        // as `new` was promised.
+        unsafe {
+            let outcome = match device.record_outside_capture(event, self.stream) {
+                // Asking fails if a whole capture came and went around the recording.
+                Ok(true) => device.has_ended(event).map(|_| Some(event)),
+                other => other.map(|_| None),
+            };
+            if !matches!(outcome, Ok(Some(_))) {
+                let _ = device.destroy_event(event);
+            }
+            outcome
         }
     }
 }

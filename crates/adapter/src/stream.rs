@@ -57,6 +57,9 @@ impl<D: Device> AdapterStream<D> {
             return Ok(self.untagged.clone());
         }
         pool.device().check_process()?;
+        if !std::ptr::eq(pool.device(), self.untagged.pool().device()) {
+            return Err(Error::invalid("the stream belongs to another adapter"));
+        }
         let mut tagged = self.tagged.lock();
         if let Some(lane) = tagged.iter().find(|lane| lane.tag == tag) {
             return Ok(lane.clone());

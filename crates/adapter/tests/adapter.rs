@@ -71,6 +71,38 @@ fn a_parked_block_is_awaited_before_a_request_fails() {
 }
 
 #[test]
+fn a_failure_at_the_free_leaves_nothing_to_do_on_a_destroyed_stream() {
+    for fails_once in [true, false] {
+        let rig = Rig::new();
+        let (stream, device) = (rig.stream(0), &rig.devices[0]);
+        let ptr = rig.allocate(&stream, 64 * MIB);
+        let user = device.create_stream().unwrap();
+        match fails_once {
+            true => device.fail_nth(Call::Record, 1),
+            false => device.fail_randomly(&[Call::Record], 1, 1),
+        }
+        // SAFETY: the stream is destroyed only after the free.
+        unsafe {
+            rig.adapter.record_raw_use(ptr, 0, user).unwrap();
+            rig.free(ptr);
+            device.destroy_stream(user).unwrap();
+        }
+        device.stop_failing();
+        rig.adapter.trim(0).unwrap();
+        assert_eq!(device.counters().held_bytes == 0, fails_once);
+        device.assert_no_faults();
+    }
+}
+
+#[test]
+fn a_tag_refuses_the_stream_of_another_adapter() {
+    let (rig, other) = (Rig::new(), Rig::new());
+    let tag = rig.adapter.tag("weights").unwrap();
+    let error = rig.adapter.allocate_in(Some(tag), &other.stream(0), MIB).unwrap_err();
+    assert!(error.to_string().contains("another adapter"), "{error}");
+}
+
+#[test]
 fn a_request_polls_one_parked_block_of_a_busy_stream() {
     let rig = Rig::new();
     let (stream, device) = (rig.stream(0), &rig.devices[0]);

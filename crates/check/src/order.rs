@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
-use vramkit_core::{Allocator, Capture, Device, DeviceResult, GraphWatch, RawEvent, RawStream};
+use vramkit_core::{Allocator, Device, DeviceResult, GraphWatch, RawEvent, RawStream};
 use vramkit_sync::Mutex;
 
 trait OnDevice: Send + Sync {
@@ -40,16 +40,10 @@ impl Driver {
     ///
     /// `stream` is alive.
     pub unsafe fn mark(&self, stream: RawStream) -> DeviceResult<Option<Arc<Event>>> {
-        // SAFETY: the caller's promise.
-        let runs = || unsafe { self.capture(stream) }.map(|capture| capture == Capture::None);
-        if !runs()? {
-            return Ok(None);
-        }
         let event = Event { raw: self.create_event()?, driver: self.clone() };
         // SAFETY: the event is new, and the stream is alive.
-        unsafe { self.record(event.raw, stream) }?;
-        // Another thread may have begun a capture meanwhile.
-        Ok(runs()?.then(|| Arc::new(event)))
+        let recorded = unsafe { self.record_outside_capture(event.raw, stream) }?;
+        Ok(recorded.then(|| Arc::new(event)))
     }
 }
 
