@@ -155,7 +155,8 @@ impl Driver {
         if version < OLDEST_VERSION {
             return Err(too_old(&format!("it supports CUDA {}", version_text(version))));
         }
-        fork::watch().map(|()| driver)
+        fork::watch();
+        Ok(driver)
     }
 }
 
