@@ -1,7 +1,6 @@
 //! Random calls against a model that keeps the state of every single address.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use vramkit_heap::{Heap, Id, Span};
 
 const CELLS: u64 = 400;
@@ -147,8 +146,6 @@ fn check(unit: u64, calls: Vec<Call>) {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
     #[test]
     fn heap_agrees_with_the_model(shift in 0..54u32, calls in prop::collection::vec(call(), 0..300)) {
         check(1 << shift, calls);

@@ -71,7 +71,7 @@ impl Stranger {
         let library = cargo::build_one("dev", "vramkit-test-libcuda", "--lib")?;
         let folder = self.path("driver");
         fs::create_dir_all(&folder)?;
-        fs::copy(library, folder.join("libcuda.so"))?;
+        fs::copy(library, folder.join("libcuda.so.1"))?;
         Ok(folder)
     }
 

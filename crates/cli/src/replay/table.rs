@@ -101,7 +101,6 @@ fn table(outcomes: &[Outcome], source: &str, peers: &BTreeSet<&str>) -> Table {
     }
 
     // Only a long name wraps, never a figure.
-    table.column_iter_mut().take(1).for_each(|names| _ = names.set_delimiter('/'));
     for figures in table.column_iter_mut().skip(1) {
         figures.set_constraint(ColumnConstraint::ContentWidth);
     }

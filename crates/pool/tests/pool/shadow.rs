@@ -1,7 +1,6 @@
 //! Random calls against a model that only lists the live blocks. The device checks all ordering.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use vramkit_core::{Alignment, Error, Request};
 use vramkit_sim::Lag;
 
@@ -116,8 +115,6 @@ fn check(limit: Option<u64>, lag: Lag, plain: bool, calls: Vec<Call>) {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
-
     #[test]
     fn the_pool_agrees_with_the_model(
         limit in prop::option::weighted(0.75, (1..80u64).prop_map(|pages| 2 * pages * MIB)),
