@@ -35,19 +35,21 @@ pub struct Functions {
     last_error: extern "C" fn() -> *const c_char,
 }
 
+/// Takes the library beside this program, or else on the loader's path.
+pub fn open_library() -> Result<Library> {
+    let name = library_filename("vramkit_capi");
+    let beside = env::current_exe()?.with_file_name(&name);
+    // SAFETY: the library is this project's.
+    unsafe { Library::new(if beside.exists() { beside.into() } else { name }) }
+        .context("cannot load the C library; `cargo build --release -p vramkit-capi` builds it")
+}
+
 impl Functions {
-    /// Takes the library beside this program, or else on the loader's path.
     pub fn load() -> Result<Self> {
-        let name = library_filename("vramkit_capi");
-        let beside = env::current_exe()?.with_file_name(&name);
-        let path = if beside.exists() { beside.into() } else { name };
-        // SAFETY: the library is this project's. Each type is as in its header, and the pointers
-        // stay valid because it is never unloaded.
+        let library = Box::leak(Box::new(open_library()?));
+        // SAFETY: each type is as in the library's header, and the pointers stay valid because it
+        // is never unloaded.
         unsafe {
-            let library = Library::new(&path).context(
-                "cannot load the C library; `cargo build --release -p vramkit-capi` builds it",
-            )?;
-            let library = Box::leak(Box::new(library));
             Ok(Self {
                 pool_create: *library.get("vramkit_pool_create")?,
                 pool_usage: *library.get("vramkit_pool_usage")?,

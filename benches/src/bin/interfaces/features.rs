@@ -1,13 +1,12 @@
 //! The C calls of the timing cache, tags, growable buffers and tracking, beside the Rust ones.
 
-use std::env;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::hint::black_box;
 use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use libloading::{Library, library_filename};
+use libloading::Library;
 use vramkit::cuda::CudaDevice;
 use vramkit::track::Tracker;
 use vramkit::{Allocator, Contents, Device, Label, Pool, Request, Stream};
@@ -46,10 +45,7 @@ struct Bench<'a> {
 
 /// Prints the time of each call. What the C library makes here stays until the process ends.
 pub fn compare_features(device: &CudaDevice, rounds: u32) -> Result<()> {
-    let name = library_filename("vramkit_capi");
-    let beside = env::current_exe()?.with_file_name(&name);
-    // SAFETY: the library is this project's.
-    let library = unsafe { Library::new(if beside.exists() { beside.into() } else { name }) }?;
+    let library = crate::c_abi::open_library()?;
     let mut bench = Bench { library: &library, device, rounds, rows: Vec::new() };
     bench.timing_cache()?;
     bench.tags()?;
