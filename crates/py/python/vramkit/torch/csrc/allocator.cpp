@@ -291,6 +291,15 @@ class Allocator final : public caching::CUDAAllocator {
 #endif
 #if TORCH_VERSION_MINOR >= 16
   FORWARD(bool, isCaptureContext, (DeviceIndex device), device)
+
+  void restoreExpandableSegment(DeviceIndex device, cudaStream_t stream, MempoolId_t pool,
+                                bool is_small, size_t address, size_t reserved, size_t segment,
+                                caching::Expandable_Segments_Handle_Type handle_type,
+                                const std::vector<std::pair<size_t, size_t>>& mapped) override {
+    native_.restoreExpandableSegment(device, stream, pool, is_small, address, reserved, segment,
+                                     handle_type, mapped);
+    private_pools_.recount(device);
+  }
 #endif
 
  private:
