@@ -1,8 +1,12 @@
+import copy
 import csv
 import gc
+import pickle
+import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import machine
 import numpy
@@ -54,6 +58,27 @@ def test_the_usual_request_runs_no_python_code(cupys_internals):
     assert vramkit.Pool().statistics().blocks == 0
 
 
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, pickle.dumps])
+def test_a_block_gets_no_second_owner(duplicate):
+    array = [filled(MIB, 5) for _ in range(2)][1]
+    with pytest.raises(TypeError):
+        duplicate(array.data)
+    assert vramkit.Pool().statistics().live == MIB
+
+
+def test_a_cupy_whose_constructor_differs_is_served(monkeypatch):
+    class Reordered(cupy.cuda.memory.CFunctionAllocatorMemory):
+        __slots__ = ()
+
+        def __init__(self, size, malloc_func, free_func, param, device_id):
+            super().__init__(size, param, malloc_func, free_func, device_id)
+
+    monkeypatch.setattr(cupy.cuda.memory, "CFunctionAllocatorMemory", Reordered)
+    vramkit.cupy.install()
+    arrays = [filled(MIB, 5) for _ in range(2)]
+    assert vramkit.Pool().statistics().live == len(arrays) * MIB
+
+
 def test_each_thread_allocates_on_its_own_current_stream(tmp_path):
     def work(stream):
         with stream:
@@ -65,6 +90,24 @@ def test_each_thread_allocates_on_its_own_current_stream(tmp_path):
     rows = csv.DictReader((tmp_path / "trace.csv").read_text().splitlines())
     on_each = Counter(row["stream"] for row in rows if row["op"] == "alloc")
     assert list(on_each.values()) == [3, 3, 3]
+
+
+@pytest.mark.parametrize("cupys_internals", ["known"], indirect=True)
+def test_the_null_stream_is_each_threads_own_if_cupy_makes_it_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "1")
+    code = """if True:
+        import sys, machine, vramkit
+        cupy = machine.import_cupy()
+        vramkit.cupy.install()
+        with vramkit.Pool().record(sys.argv[1]):
+            for stream in cupy.cuda.Stream.null, cupy.cuda.Stream.ptds:
+                with stream:
+                    cupy.cuda.alloc(1000)
+    """
+    trace = tmp_path / "trace.csv"
+    subprocess.run([sys.executable, "-c", code, trace], cwd=Path(__file__).parent, check=True)
+    rows = csv.DictReader(trace.read_text().splitlines())
+    assert [row["stream"] for row in rows if row["op"] == "alloc"] == ["1", "1"]
 
 
 def test_what_pytorch_frees_serves_cupy_and_back():

@@ -1,10 +1,12 @@
 """CuPy on vramkit."""
 
 import contextlib
+import copyreg
 import gc
+import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from vramkit import _limit, _native
 
@@ -28,7 +30,13 @@ def install(limit: int | str | None = None) -> None:
     # The shortcut refuses a CuPy whose internals it does not know.
     with contextlib.suppress(_native.Error):
         allocate = _native.CupyShortcut(general.streams, general.allocate).allocate
+        copyreg.pickle(cupy.cuda.memory.CFunctionAllocatorMemory, _refuse_copy)
     cupy.cuda.set_allocator(allocate)
+
+
+def _refuse_copy(_memory: Any) -> NoReturn:
+    """CuPy would copy the address and the function that frees it, so the copy would free it too."""
+    raise TypeError("a block of device memory cannot be copied or pickled; use its array")
 
 
 class _Allocator:
@@ -36,6 +44,11 @@ class _Allocator:
 
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
+        # If CuPy is set to per-thread default streams, the null stream's work goes to those too.
+        # Only its internals tell, and a later CuPy may lack them.
+        backend = sys.modules.get("cupy_backends.cuda.stream")
+        default_handle = getattr(backend, "get_default_stream_ptr", lambda: 0)()
+        self._null_is_per_thread = default_handle == cupy.cuda.Stream.ptds.ptr
         # By device and handle, oldest first.
         self.streams: dict[int, dict[int, _native.Stream]] = {}
 
@@ -43,6 +56,8 @@ class _Allocator:
         cuda = self._cupy.cuda
         device = cuda.runtime.getDevice()
         stream = cuda.get_current_stream(device)
+        if stream.ptr == 0 and self._null_is_per_thread:
+            stream = cuda.Stream.ptds
         served = self.streams.get(device, {}).get(stream.ptr) or self._open(device, stream)
         if served is None:
             return self._cupy.get_default_memory_pool().malloc(size)

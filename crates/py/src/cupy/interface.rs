@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyCapsule, PyTuple, PyType};
 use vramkit_core::DevicePtr;
 
 use crate::errors::Error;
@@ -88,8 +88,12 @@ impl Interface {
         unsafe extern "C" fn ignore(_: *mut c_void, _: *mut c_void, _: c_int) {}
 
         let (ptr, size, device, context, free) = (11, 12, 13, 14, ignore as Free as usize);
-        // For a size of 0 it calls no function to allocate.
-        let memory = self.memory.object.bind(py).call1((0, context, 0, free, device))?;
+        // For a size of 0 it calls no function to allocate. The names keep a CuPy with another order
+        // from taking a number for a function.
+        let named = [("size", 0), ("param", context), ("malloc_func", 0), ("free_func", free)];
+        let named = named.into_py_dict(py)?;
+        named.set_item("device_id", device)?;
+        let memory = self.memory.object.bind(py).call((), Some(&named))?;
         memory.setattr("ptr", ptr)?;
         memory.setattr("size", size)?;
         let pointer = self.pointer.object.bind(py).call1((&memory, 0))?;
