@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use vramkit_core::{Allocator, Block, Device, DeviceResult, RawEvent, RawStream};
+use vramkit_core::{Allocator, Block, Capture, Device, DeviceResult, RawEvent, RawStream};
 use vramkit_sync::Mutex;
 use vramkit_sync::atomic::AtomicBool;
 use vramkit_sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,7 @@ pub struct Watch {
     stream: RawStream,
     /// `None` until it could be recorded, which a capture puts off.
     event: Option<RawEvent>,
-    /// Whether the driver refused to record it. The stream may be gone by now.
+    /// Whether the driver refused both an event and a wait. The stream may be gone by now.
     is_lost: bool,
 }
 
@@ -36,9 +36,11 @@ impl Watch {
 
     fn has_ended(&mut self, wait: bool) -> DeviceResult<bool> {
         if self.event.is_none() && !self.is_lost {
-            // This may be the last chance, so one failure of the driver does not decide.
-            let outcome = (0..3).find_map(|_| self.record().ok());
-            (self.event, self.is_lost) = (outcome.flatten(), outcome.is_none());
+            match self.record() {
+                Ok(event) => self.event = event,
+                // This may be the last chance to learn of the work.
+                Err(_) => return self.wait_for_stream().inspect_err(|_| self.is_lost = true),
+            }
         }
         let Some(event) = self.event else { return Ok(false) };
         // SAFETY: the event is this value's own.
@@ -48,6 +50,17 @@ impl Watch {
             } else {
                 self.device.has_ended(event)
             }
+        }
+    }
+
+    /// Waits for the work queued so far, unless a capture puts that off.
+    fn wait_for_stream(&self) -> DeviceResult<bool> {
+        // SAFETY: as in `record`, which has just failed.
+        unsafe {
+            if self.device.capture(self.stream)? != Capture::None {
+                return Ok(false);
+            }
+            self.device.synchronize_stream(self.stream).map(|()| true)
         }
     }
 

@@ -72,15 +72,14 @@ fn a_parked_block_is_awaited_before_a_request_fails() {
 
 #[test]
 fn a_failure_at_the_free_leaves_nothing_to_do_on_a_destroyed_stream() {
-    for fails_once in [true, false] {
+    for failing in
+        [&[Call::CreateEvent][..], &[Call::Record], &[Call::Record, Call::SynchronizeStream]]
+    {
         let rig = Rig::new();
         let (stream, device) = (rig.stream(0), &rig.devices[0]);
         let ptr = rig.allocate(&stream, 64 * MIB);
         let user = device.create_stream().unwrap();
-        match fails_once {
-            true => device.fail_nth(Call::Record, 1),
-            false => device.fail_randomly(&[Call::Record], 1, 1),
-        }
+        device.fail_randomly(failing, 1, 1);
         // SAFETY: the stream is destroyed only after the free.
         unsafe {
             rig.adapter.record_raw_use(ptr, 0, user).unwrap();
@@ -89,7 +88,8 @@ fn a_failure_at_the_free_leaves_nothing_to_do_on_a_destroyed_stream() {
         }
         device.stop_failing();
         rig.adapter.trim(0).unwrap();
-        assert_eq!(device.counters().held_bytes == 0, fails_once);
+        // With no way to know that its work has ended, the block must stay.
+        assert_eq!(device.counters().held_bytes > 0, failing.contains(&Call::SynchronizeStream));
         device.assert_no_faults();
     }
 }
