@@ -19,6 +19,9 @@ pub const LARGEST_REQUEST: u64 = 1 << 56;
 /// How many streams with unfinished work one miss asks about before it gives up on them.
 pub const POLLS: usize = 4;
 
+/// How many lanes a miss counts again before it accepts a new peak of live bytes.
+pub const LANES_COUNTED: usize = 128;
+
 /// How many free ranges of a heap one miss looks at, unless the request needs more.
 pub const RANGES_SEEN: usize = 16;
 

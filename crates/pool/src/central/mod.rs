@@ -42,6 +42,7 @@ use vramkit_sync::{Mutex, Queue};
 use crate::lane::{Blocks, Class, Directory, Lane, LaneId};
 use crate::memory::{Mode, Pages, Saved, Stash, Views};
 use crate::order::{Backlog, Driver, Pending};
+use crate::policy::LANES_COUNTED;
 
 /// What streams may use without the pool's lock.
 #[derive(Default)]
@@ -104,6 +105,8 @@ pub struct Central {
     peak_live: u64,
     /// The peak since the last trim, which is what growth is measured against.
     recent_peak: u64,
+    /// Where the next count of lanes begins.
+    next_counted: LaneId,
     strain: Strain,
 }
 
@@ -140,6 +143,7 @@ impl Central {
             live: 0,
             peak_live: 0,
             recent_peak: 0,
+            next_counted: 0,
             strain: Strain::default(),
         }
     }
@@ -169,11 +173,17 @@ impl Central {
         self.strain.add_blocks(std::mem::take(&mut blocks.granted));
     }
 
-    /// Counts every lane again if `more` live bytes would make a new peak. What lanes have freed
+    /// Counts lanes again, in turn, if `more` live bytes would make a new peak. What they have freed
     /// since they were counted would otherwise be part of it.
     fn verify_peak(&mut self, more: u64) {
-        if self.live + more > self.recent_peak {
-            self.count_live();
+        if self.live + more <= self.recent_peak {
+            return;
+        }
+        let in_turn =
+            self.lanes.range(self.next_counted..).chain(self.lanes.range(..self.next_counted));
+        for (&id, member) in in_turn.take(LANES_COUNTED) {
+            member.lane.blocks.lock().count_into(&mut self.live);
+            self.next_counted = id + 1;
         }
     }
 
