@@ -27,8 +27,8 @@ pub fn is_used_in(code: &str, dependency: &Value) -> bool {
     code.match_indices(&name).any(|(start, _)| {
         let (before, after) = (&code[..start], &code[start + name.len()..]);
         let is_within_path = |letter: char| letter.is_alphanumeric() || "_:".contains(letter);
-        let is_renamed = before.ends_with("use ") && after.starts_with(" as ");
-        is_renamed || after.starts_with("::") && !before.ends_with(is_within_path)
+        let is_whole_use = before.ends_with("use ") && after.starts_with([' ', ';']);
+        is_whole_use || after.starts_with("::") && !before.ends_with(is_within_path)
     })
 }
 
@@ -41,7 +41,7 @@ mod tests {
     #[test]
     fn only_a_path_or_a_use_counts() {
         let dependency = json!({"name": "my-log"});
-        for code in ["my_log::warn!()", "use my_log::warn;", "pub use my_log as log;"] {
+        for code in ["my_log::warn!()", "use my_log::warn;", "use my_log as log;", "use my_log;"] {
             assert!(is_used_in(code, &dependency), "{code}");
         }
         for code in ["let my_log = 1;", "crate::my_log::Log", "not_my_log::Log", "my_logs::Log"] {
