@@ -13,7 +13,8 @@ NEARLY_FULL_LIVE, NEARLY_FULL_LIMIT = 20 * GIB, 22 * GIB
 
 class Job:
     def __init__(self):
-        self.rows, self.ids, self.rng = ["op,id,bytes,stream"], itertools.count(), random.Random(2027)
+        self.rows, self.ids = ["op,id,bytes,stream"], itertools.count()
+        self.rng = random.Random(2027)
 
     def size(self, least, most):
         return int(least * (most / least) ** self.rng.random())
