@@ -44,7 +44,7 @@ pub const BLOCKS_PER_MAPPING: u64 = 64;
 pub const FREE_MAPPINGS: u64 = 4096;
 
 /// Over this many more, the pool comes to allow itself the whole [`slack_for_views`].
-pub const MAPPINGS_TO_FULL_SLACK: u64 = 4096;
+pub const MAPPINGS_TO_FULL_SLACK: u64 = 1024;
 
 /// A kernel takes ten times as long to write this much as the pool takes to trade for it, so trades
 /// for longer blocks justify no slack.
@@ -124,7 +124,7 @@ pub fn stitch_above(peak_live: u64) -> u64 {
 
 /// The most that the pool adds to that where new views never stop.
 pub fn slack_for_views(peak_live: u64, growth: Growth) -> u64 {
-    (peak_live / 5).max(growth.ceiling / 128)
+    (peak_live / 4).max(growth.ceiling / 128)
 }
 
 /// What it adds after so many rounds in which streams traded too often.

@@ -15,16 +15,21 @@ fn free(stream: &SimStream, ptr: DevicePtr) {
     unsafe { stream.lane().free(ptr) }.unwrap();
 }
 
-fn nearly_full(free: u64) -> SimDevice {
+fn roomy() -> PoolBuilder<SimDevice> {
+    Pool::builder(SimDevice::default())
+}
+
+fn nearly_full(free: u64) -> PoolBuilder<SimDevice> {
     let device = SimDevice::default();
     device.set_foreign_bytes(80 * GIB - free);
-    device
+    Pool::builder(device)
 }
 
 /// Replaces each of 64 blocks in turn by one of `size(block, step)`. Gives the mappings of the last
 /// third of the steps, and the most that was held over the most that was live.
-fn grow(device: &SimDevice, size: impl Fn(u64, u64) -> u64) -> (u64, f64) {
-    let pool = Pool::new(device.clone()).unwrap();
+fn grow(pool: PoolBuilder<SimDevice>, size: impl Fn(u64, u64) -> u64) -> (u64, f64) {
+    let pool = pool.build().unwrap();
+    let device = pool.device();
     let stream = pool.stream().unwrap();
     let mut blocks = Vec::from_iter((0..64).map(|block| allocate(&stream, size(block, 0))));
     let mut mappings_before = 0;
@@ -52,23 +57,24 @@ fn grow(device: &SimDevice, size: impl Fn(u64, u64) -> u64) -> (u64, f64) {
 #[test]
 fn a_growing_cache_needs_room_for_one_more_layer_and_no_views() {
     let size = |_, step| (2048 + step) * 64 * KIB;
-    let (mappings, held) = grow(&SimDevice::default(), size);
+    let (mappings, held) = grow(roomy(), size);
     // The last third adds 800 MiB, which is this many of the smallest pages.
     assert!(mappings <= 400 && held < 1.02, "{mappings} mappings, {held}");
 
-    let (tight_mappings, tight_held) = grow(&nearly_full(12 * GIB), size);
+    let (tight_mappings, tight_held) = grow(nearly_full(12 * GIB), size);
     assert!(tight_mappings > 4 * mappings && tight_held < held, "{tight_mappings}, {tight_held}");
 }
 
 #[test]
 fn sizes_that_never_recur_get_slack_only_where_the_device_has_room() {
-    let size = |block, step| (block * 37 % 64 + 1) * (step + 600) * 4 * KIB;
-    let (mappings, held) = grow(&SimDevice::default(), size);
+    let size = |block, step| (block * 37 % 64 + 1) * (step + 1800) * 2 * KIB;
+    let (mappings, held) = grow(roomy(), size);
     assert!(held < 1.21, "{held}");
 
-    let (tight_mappings, tight_held) = grow(&nearly_full(12 * GIB), size);
+    let (tight_mappings, tight_held) = grow(nearly_full(12 * GIB), size);
     assert!(tight_mappings > 4 * mappings, "{tight_mappings} against {mappings}");
-    assert!(tight_held < 1.03, "{tight_held}");
+    let (_, held_without_slack) = grow(roomy().run_ahead(0), size);
+    assert!(tight_held == held_without_slack && tight_held < held, "{tight_held}");
 }
 
 const STREAMS: usize = 12;
@@ -96,15 +102,14 @@ fn take_turns(pool: PoolBuilder<SimDevice>) -> (u64, u64) {
 
 #[test]
 fn streams_that_take_short_turns_come_to_keep_their_bytes() {
-    let (events, held) = take_turns(Pool::builder(SimDevice::default()));
+    let (events, held) = take_turns(roomy());
     assert_eq!(events, 0);
     assert!(held <= STREAMS as u64 * BURST, "{held}");
 }
 
 #[test]
 fn they_go_on_trading_where_memory_is_to_be_spared() {
-    let roomy = || Pool::builder(SimDevice::default());
-    for pool in [Pool::builder(nearly_full(GIB)), roomy().run_ahead(0), roomy().limit(GIB)] {
+    for pool in [nearly_full(GIB), roomy().run_ahead(0), roomy().limit(GIB)] {
         let (events, held) = take_turns(pool);
         assert!(events >= 100 && held <= 2 * BURST, "{events} events, {held} bytes");
     }
@@ -112,7 +117,7 @@ fn they_go_on_trading_where_memory_is_to_be_spared() {
 
 #[test]
 fn what_other_streams_have_freed_is_no_part_of_the_peak() {
-    let pool = Pool::new(SimDevice::default()).unwrap();
+    let pool = roomy().build().unwrap();
     let streams = [(); STREAMS].map(|()| pool.stream().unwrap());
     for stream in &streams {
         // A small block, which its stream does not offer to others.
