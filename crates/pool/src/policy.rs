@@ -37,8 +37,8 @@ pub const OVERVIEW_FROM: u64 = 256 * MIB;
 /// How many views stay mapped for reuse.
 pub const VIEWS: usize = 256;
 
-/// One mapping in a new view for this many blocks costs under a microsecond a block, which is fine.
-pub const BLOCKS_PER_MAPPING: u64 = 64;
+/// One mapping in a new view for this many blocks costs 200 ns a block, with its unmapping.
+pub const BLOCKS_PER_MAPPING: u64 = 256;
 
 /// A job may be this many mappings ahead of that, as it is while it first meets its shapes.
 pub const FREE_MAPPINGS: u64 = 4096;
