@@ -41,7 +41,7 @@ impl<D: Device> PoolBuilder<D> {
     }
 
     /// Makes a stream wait for another's queued work rather than let the pool grow to more than
-    /// `bytes` beyond its peak of live bytes.
+    /// `bytes` beyond its peak of live bytes. It also bounds the slack that spares a job misses.
     ///
     /// By default a stream waits only at the limit or on a nearly full device, because a wait that
     /// the program did not ask for can deadlock streams that wait for each other by other means.
